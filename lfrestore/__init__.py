@@ -1,0 +1,61 @@
+"""Restore 4-D light fields with PyTorch."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import data, metrics, models, ops, viz
+    from .inference import restore
+    from .io import load, save
+    from .lightfield import LightField
+    from .registry import create_model, list_models, load_model, register_model, save_model
+    from .spec import ModelSpec
+    from .training import train
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "LightField",
+    "ModelSpec",
+    "create_model",
+    "data",
+    "list_models",
+    "load",
+    "load_model",
+    "metrics",
+    "models",
+    "ops",
+    "register_model",
+    "restore",
+    "save",
+    "save_model",
+    "train",
+    "viz",
+]
+
+# Names resolve on first use, so that `import lfrestore` and `lfrestore --help` load no heavy library.
+_HOMES = {
+    "LightField": "lightfield",
+    "ModelSpec": "spec",
+    "create_model": "registry",
+    "list_models": "registry",
+    "load": "io",
+    "load_model": "registry",
+    "register_model": "registry",
+    "restore": "inference",
+    "save": "io",
+    "save_model": "registry",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

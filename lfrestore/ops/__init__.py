@@ -1,0 +1,37 @@
+"""Differentiable light-field operations on (B, U, V, C, H, W) tensors."""
+
+from .attention import AngularSelfAttention, angular_self_attention
+from .color import rgb_to_luma, rgb_to_ycbcr, ycbcr_to_rgb
+from .conv import PlaneConv, plane_conv
+from .cost import cost_volume
+from .dispatch import backend
+from .layers import ConvFeedForward, ConvStack, SASepConv
+from .reshape import from_epi, from_macropixel, from_mosaic, to_epi, to_macropixel, to_mosaic
+from .resize import resize
+from .statistics import frame_mean
+from .warp import occlusion_maps, warp_to_center
+
+__all__ = [
+    "AngularSelfAttention",
+    "ConvFeedForward",
+    "ConvStack",
+    "PlaneConv",
+    "SASepConv",
+    "angular_self_attention",
+    "backend",
+    "cost_volume",
+    "frame_mean",
+    "from_epi",
+    "from_macropixel",
+    "from_mosaic",
+    "occlusion_maps",
+    "plane_conv",
+    "resize",
+    "rgb_to_luma",
+    "rgb_to_ycbcr",
+    "to_epi",
+    "to_macropixel",
+    "to_mosaic",
+    "warp_to_center",
+    "ycbcr_to_rgb",
+]

@@ -1,0 +1,61 @@
+"""OHT's angular self-attention (ASA)."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .dispatch import uses_kernel
+from .statistics import frame_mean
+from .tensors import autocast_input, check_light_field
+
+
+def angular_self_attention(x: Tensor, value_weight: Tensor, output_weight: Tensor) -> Tensor:
+    """`x + W softmax(Q K^T / sqrt(C)) V(x)`, which mixes whole views. Q and K are each view's spatial mean.
+
+    Args:
+        x: (B, U, V, C, H, W), with any strides.
+        value_weight: (C, C), the projection V.
+        output_weight: (C, C), the projection W.
+
+    Returns:
+        (B, U, V, C, H, W), with channels innermost in memory.
+
+    >>> angular_self_attention(torch.rand(1, 3, 5, 4, 8, 6), torch.eye(4), torch.eye(4)).shape
+    torch.Size([1, 3, 5, 4, 8, 6])
+    """
+    check_light_field(x, "angular_self_attention")
+    batch, rows, columns, channels, height, width = x.shape
+    if not value_weight.shape == output_weight.shape == (channels, channels):
+        raise ValueError(
+            f"angular_self_attention on {channels} channels expects two ({channels}, {channels}) weights, "
+            f"got {tuple(value_weight.shape)} and {tuple(output_weight.shape)}"
+        )
+    x = autocast_input(x)
+    with torch.autocast(x.device.type, enabled=False):
+        means = frame_mean(x).flatten(1, 2)
+        attention = (means @ means.mT / math.sqrt(channels)).softmax(-1)
+        # Both projections act on channels alone, so they fold into one and commute with the mixing of views.
+        projection = output_weight.to(means.dtype) @ value_weight.to(means.dtype)
+        views = x.movedim(3, -1).reshape(batch, rows * columns, height * width, channels).contiguous()
+        if uses_kernel(x):
+            from .kernels.attention import fused_view_mixing
+
+            y = fused_view_mixing(views, attention, projection)
+        else:
+            mixed = attention.to(x.dtype) @ views.flatten(2)
+            y = views + F.linear(mixed.view_as(views), projection.to(x.dtype))
+    return y.view(batch, rows, columns, height, width, channels).movedim(-1, 3)
+
+
+class AngularSelfAttention(nn.Module):
+    """`angular_self_attention` with its two projections: (B, U, V, C, H, W) to the same, residual included."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.value = nn.Linear(channels, channels, bias=False)
+        self.output = nn.Linear(channels, channels, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return angular_self_attention(x, self.value.weight, self.output.weight)

@@ -1,0 +1,167 @@
+"""Convolution over any plane of a light field."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .dispatch import uses_kernel
+from .tensors import autocast_input, channels_innermost, check_light_field
+
+Activation = Literal["relu", "leaky_relu"] | None
+
+_DIMS = {"u": 1, "v": 2, "h": 4, "w": 5}
+
+
+def plane_conv(
+    x: Tensor,
+    weight: Tensor,
+    plane: str = "hw",
+    bias: Tensor | None = None,
+    *,
+    dilation: int | Sequence[int] = 1,
+    activation: Activation = None,
+    negative_slope: float = 0.2,
+    residual: Tensor | None = None,
+) -> Tensor:
+    """`activation(conv(x) + bias) + residual`, convolving over the named axes with zero padding that keeps the size.
+
+    Args:
+        x: (B, U, V, C, H, W), with any strides.
+        weight: (O, C, *taps), with an odd number of taps for each letter of `plane`, in that order.
+        plane: "hw" (spatial), "uv" (angular), "uh" or "vw" (the EPIs), "uw" or "vh". One letter convolves along
+            a line, and three over a volume.
+        bias: (O,).
+        dilation: the distance between taps, for all axes or for each.
+        activation: None, "relu" or "leaky_relu".
+        negative_slope: the slope of "leaky_relu" below zero.
+        residual: (B, U, V, O, H, W).
+
+    Returns:
+        (B, U, V, O, H, W), with channels innermost in memory.
+
+    >>> plane_conv(torch.rand(1, 3, 5, 4, 8, 6), torch.rand(7, 4, 3, 3), "uh", activation="relu").shape
+    torch.Size([1, 3, 5, 7, 8, 6])
+    """
+    plane = _checked_plane(plane)
+    dilations = _per_axis(dilation, plane, "dilation")
+    slope = _slope_below_zero(activation, negative_slope)
+    _check_operands(x, weight, plane, bias, residual)
+    x = autocast_input(x)
+    if residual is not None:
+        residual = residual.to(x.dtype)
+    if uses_kernel(x):
+        from .kernels.conv import fused_plane_conv
+
+        return fused_plane_conv(x, weight, plane, bias, dilations, slope, residual)
+
+    # The fourth axis joins the batch, and the other three get the weight's taps or a single one.
+    idle = next(axis for axis in "uvhw" if axis not in plane)
+    volume = "uvhw".replace(idle, "")
+    order = [0, _DIMS[idle], *(_DIMS[axis] for axis in volume), 3]
+    weight_axes = plane + "".join(axis for axis in volume if axis not in plane)
+    taps = weight.reshape(*weight.shape, *[1] * (3 - len(plane)))
+    taps = taps.permute(0, 1, *(2 + weight_axes.index(axis) for axis in volume))
+    spacing = [dilations[plane.index(axis)] if axis in plane else 1 for axis in volume]
+    folded = x.permute(order).contiguous()
+    y = F.conv3d(
+        folded.flatten(0, 1).movedim(-1, 1),
+        taps.to(x.dtype),
+        None if bias is None else bias.to(x.dtype),
+        padding=[count // 2 * step for count, step in zip(taps.shape[2:], spacing, strict=True)],
+        dilation=spacing,
+    )
+    if slope != 1:
+        y = F.leaky_relu(y, slope, inplace=True)
+    y = y.movedim(1, -1).unflatten(0, folded.shape[:2]).movedim([0, 1, 2, 3, 4, 5], order)
+    return channels_innermost(y if residual is None else residual + y)
+
+
+class PlaneConv(nn.Module):
+    """`plane_conv` with its own weight and bias: (B, U, V, in_channels, H, W) to (B, U, V, out_channels, H, W).
+
+    >>> PlaneConv(4, 8, "vw", activation="leaky_relu")
+    PlaneConv(4, 8, plane='vw', kernel_size=(3, 3), bias=True, activation='leaky_relu')
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        plane: str = "hw",
+        kernel_size: int | Sequence[int] = 3,
+        *,
+        dilation: int | Sequence[int] = 1,
+        bias: bool = True,
+        activation: Activation = None,
+        negative_slope: float = 0.2,
+    ) -> None:
+        super().__init__()
+        self.plane = _checked_plane(plane)
+        self.dilation = dilation
+        self.activation = activation
+        self.negative_slope = negative_slope
+        taps = _per_axis(kernel_size, self.plane, "kernel_size")
+        # The same initial range as torch.nn.Conv2d's.
+        bound = 1 / math.sqrt(in_channels * math.prod(taps))
+        self.weight = nn.Parameter(torch.empty(out_channels, in_channels, *taps).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(out_channels).uniform_(-bound, bound)) if bias else None
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        return plane_conv(
+            x,
+            self.weight,
+            self.plane,
+            self.bias,
+            dilation=self.dilation,
+            activation=self.activation,
+            negative_slope=self.negative_slope,
+            residual=residual,
+        )
+
+    def extra_repr(self) -> str:
+        out_channels, in_channels, *taps = self.weight.shape
+        return (
+            f"{in_channels}, {out_channels}, plane={self.plane!r}, kernel_size={tuple(taps)}, "
+            f"bias={self.bias is not None}, activation={self.activation!r}"
+        )
+
+
+def _checked_plane(plane: str) -> str:
+    axes = plane.lower()
+    if not 1 <= len(axes) <= 3 or sum(axis in axes for axis in "uvhw") != len(axes):
+        raise ValueError(f'plane must be one to three different letters of "uvhw", such as "uh"; got {plane!r}')
+    return axes
+
+
+def _per_axis(value: int | Sequence[int], plane: str, name: str) -> list[int]:
+    values = [value] * len(plane) if isinstance(value, int) else list(value)
+    if len(values) != len(plane) or min(values) < 1:
+        raise ValueError(f"{name} must be a positive integer, or one for each axis of {plane!r}; got {value}")
+    return values
+
+
+def _slope_below_zero(activation: Activation, negative_slope: float) -> float:
+    slopes = {None: 1.0, "relu": 0.0, "leaky_relu": negative_slope}
+    if activation not in slopes:
+        raise ValueError(f'activation must be None, "relu" or "leaky_relu"; got {activation!r}')
+    if negative_slope < 0:
+        raise ValueError(f"negative_slope must be zero or more, got {negative_slope}")
+    return float(slopes[activation])
+
+
+def _check_operands(x: Tensor, weight: Tensor, plane: str, bias: Tensor | None, residual: Tensor | None) -> None:
+    check_light_field(x, "plane_conv")
+    if weight.ndim != 2 + len(plane) or weight.shape[1] != x.shape[3] or any(n % 2 == 0 for n in weight.shape[2:]):
+        raise ValueError(
+            f"plane_conv over {plane!r} on {x.shape[3]} channels expects a weight of shape (O, {x.shape[3]}) "
+            f"followed by {len(plane)} odd tap counts, got {tuple(weight.shape)}"
+        )
+    output = (*x.shape[:3], weight.shape[0], *x.shape[4:])
+    if bias is not None and bias.shape != weight.shape[:1]:
+        raise ValueError(f"plane_conv expects a bias of shape ({weight.shape[0]},), got {tuple(bias.shape)}")
+    if residual is not None and residual.shape != output:
+        raise ValueError(f"plane_conv expects a residual of the output's shape {output}, got {tuple(residual.shape)}")

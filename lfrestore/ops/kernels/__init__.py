@@ -1,0 +1,1 @@
+"""Triton kernels. Each is imported by its op on first use, and must equal that op's plain definition."""

@@ -1,0 +1,26 @@
+"""What the kernels' launchers share."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def launch(kernel: Any, programs: int, first: Tensor, *args: Any, **options: Any) -> None:
+    """Run `kernel` on the device of its first argument, which need not be the current one."""
+    with torch.cuda.device_of(first):
+        kernel[(programs,)](first, *args, **options)
+
+
+def blocks(length: int, block: int) -> int:
+    return -(-length // block)
+
+
+def block_size(length: int, largest: int, smallest: int = 16) -> int:
+    """The power of two that covers `length`, within bounds. `tl.dot` needs 16 at least."""
+    return max(smallest, min(largest, 1 << (length - 1).bit_length()))
+
+
+def dot_precision(x: Tensor) -> str:
+    """Follow PyTorch's TF32 switch for convolutions. Three TF32 products are as exact as one in float32."""
+    return "tf32x3" if x.dtype == torch.float32 and torch.backends.cudnn.conv.fp32_precision != "tf32" else "tf32"

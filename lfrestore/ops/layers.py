@@ -1,0 +1,71 @@
+"""OHT's convolutional layers, composed of `PlaneConv`."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from .conv import Activation, PlaneConv
+
+
+class ConvStack(nn.Module):
+    """Bias-free convolutions over one plane, with LeakyReLU(0.2) between them.
+
+    `widths` lists the channels before and after each: (B, U, V, widths[0], H, W) to (B, U, V, widths[-1], H, W).
+    `activation` follows the last convolution, and a `residual` passed to the call is added after that.
+    """
+
+    def __init__(
+        self, widths: Sequence[int], plane: str = "hw", kernel_size: int = 3, activation: Activation = None
+    ) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(
+            PlaneConv(
+                before,
+                after,
+                plane,
+                kernel_size,
+                bias=False,
+                activation=activation if index == len(widths) - 2 else "leaky_relu",
+            )
+            for index, (before, after) in enumerate(pairwise(widths))
+        )
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        *hidden, last = self.convs
+        for conv in hidden:
+            x = conv(x)
+        return last(x, residual)
+
+
+class SASepConv(nn.Module):
+    """Spatial-angular separable convolution: (B, U, V, C, H, W) to the same, plus `residual` if one is passed.
+
+    It sums three 3x3 convolutions over (H, W) and a projection with three taps along `axis`, "u" or "v".
+
+    >>> import torch
+    >>> SASepConv(4, "u")(torch.rand(1, 3, 5, 4, 8, 6)).shape
+    torch.Size([1, 3, 5, 4, 8, 6])
+    """
+
+    def __init__(self, channels: int, axis: str = "v") -> None:
+        super().__init__()
+        if axis.lower() not in ("u", "v"):
+            raise ValueError(f'axis must be "u" or "v", got {axis!r}')
+        self.spatial = ConvStack([channels] * 4, "hw")
+        self.angular = PlaneConv(channels, channels, axis, bias=False)
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        return self.spatial(x, self.angular(x, residual))
+
+
+class ConvFeedForward(ConvStack):
+    """OHT's feed-forward layer (CFFL), three 3x3 convolutions over an EPI plane: (B, U, V, C, H, W) to the same.
+
+    >>> import torch
+    >>> ConvFeedForward(4, "vw")(torch.rand(1, 3, 5, 4, 8, 6)).shape
+    torch.Size([1, 3, 5, 4, 8, 6])
+    """
+
+    def __init__(self, channels: int, plane: str = "uh") -> None:
+        super().__init__([channels] * 4, plane)

@@ -1,0 +1,34 @@
+"""What every op assumes of its tensors."""
+
+import torch
+from torch import Tensor
+
+
+def check_light_field(x: Tensor, op: str) -> None:
+    if x.ndim != 6:
+        raise ValueError(
+            f"{op} expects a (B, U, V, C, H, W) tensor, got shape {tuple(x.shape)}; for a LightField, pass lf.data[None]"
+        )
+    check_floating(x, op)
+
+
+def check_floating(x: Tensor, op: str) -> None:
+    if not x.is_floating_point():
+        raise ValueError(f"{op} expects floating-point values, got {x.dtype}; divide 8-bit values by 255 first")
+
+
+def autocast_input(x: Tensor) -> Tensor:
+    """`x` in the type that autocast would give a convolution."""
+    if x.dtype != torch.float64 and torch.is_autocast_enabled(x.device.type):
+        return x.to(torch.get_autocast_dtype(x.device.type))
+    return x
+
+
+def precise_dtype(x: Tensor) -> torch.dtype:
+    """The type for sums and coordinates: 16 bits are too few for either."""
+    return torch.promote_types(x.dtype, torch.float32)
+
+
+def channels_innermost(x: Tensor) -> Tensor:
+    """The same (B, U, V, C, H, W) tensor, dense in memory as (B, U, V, H, W, C)."""
+    return x.movedim(3, -1).contiguous().movedim(-1, 3)
