@@ -1,0 +1,49 @@
+"""Choosing a device and a precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from .suggest import unknown_name
+
+_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+def choose_device(device: torch.device | str | None) -> torch.device:
+    """The device asked for, or the accelerator if there is one."""
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if device is None or device == "auto":
+        device = accelerator or "cpu"
+    try:
+        chosen = torch.device(device)
+    except RuntimeError:
+        raise ValueError(f"device must be auto, cpu, cuda, cuda:N or mps; got {device!r}") from None
+    if chosen.type == "cpu":
+        return chosen
+    if accelerator is None or chosen.type != accelerator.type or (chosen.index or 0) >= torch.accelerator.device_count():
+        raise ValueError(f"device {chosen} is not available here; leave device= (--device) out, or use cpu")
+    return torch.device(chosen.type, torch.accelerator.current_device_index() if chosen.index is None else chosen.index)
+
+
+def choose_precision(precision: str | None, device: torch.device, preferred: str) -> str:
+    """The precision asked for, or `preferred` on CUDA. Elsewhere 16 bits are slow or untested, so it is fp32."""
+    if precision is None or precision == "auto":
+        return preferred if device.type == "cuda" else "fp32"
+    if precision not in _DTYPES:
+        raise unknown_name("precision", precision, ["auto", *_DTYPES])
+    return precision
+
+
+@contextmanager
+def computing_in(precision: str, device: torch.device) -> Iterator[None]:
+    """Autocast to 16 bits, or true float32: PyTorch's convolutions would otherwise round to TF32 on a GPU."""
+    convolutions = torch.backends.cudnn.conv
+    previous = convolutions.fp32_precision
+    if precision == "fp32" and device.type == "cuda":
+        convolutions.fp32_precision = "ieee"
+    try:
+        with torch.autocast(device.type, None if precision == "fp32" else _DTYPES[precision], precision != "fp32"):
+            yield
+    finally:
+        convolutions.fp32_precision = previous

@@ -1,0 +1,36 @@
+"""Writing files so that a failure or Ctrl-C loses nothing."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+def check_unused(path: Path, overwrite: bool) -> None:
+    """Refuse a path that holds something already, unless told to overwrite."""
+    if not overwrite and (any(visible_entries(path)) if path.is_dir() else path.exists()):
+        raise FileExistsError(f"{path} exists already; choose another path, or pass overwrite=True (--overwrite)")
+
+
+def visible_entries(folder: Path) -> Iterator[Path]:
+    return (entry for entry in folder.iterdir() if not entry.name.startswith("."))
+
+
+@contextmanager
+def staging_folder(parent: Path) -> Iterator[Path]:
+    """A hidden, temporary folder in `parent`, from which finished files can be renamed into place."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".lfrestore-", dir=parent) as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def atomic_file(path: Path, overwrite: bool) -> Iterator[Path]:
+    """A temporary path that becomes `path` if the block succeeds."""
+    check_unused(path, overwrite)
+    with staging_folder(path.parent) as folder:
+        yield folder / path.name
+        (folder / path.name).replace(path)

@@ -1,0 +1,5 @@
+"""Running any model on any light field."""
+
+from .restoration import restore
+
+__all__ = ["restore"]

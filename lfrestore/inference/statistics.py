@@ -1,0 +1,42 @@
+"""One estimate of a frame's means for all its tiles, so that global pooling leaves no seams."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ..ops.statistics import supplying_frame_means
+from ..ops.tensors import precise_dtype
+
+_PATCH = 64
+_PATCHES_A_SIDE = 3
+
+
+def estimate_frame_means(run: Callable[[slice, slice], object], size: tuple[int, int]) -> list[Tensor]:
+    """What each `frame_mean` call of a model returns, in order, averaged over patches spread across the frame.
+
+    `run` calls the model on given rows and columns. The patches depend on the frame's size alone, not on the tiles'.
+    """
+    patches = []
+    for rows, columns in itertools.product(*map(_spread, size)):
+        means: list[Tensor] = []
+
+        def record(x: Tensor, means: list[Tensor] = means) -> Tensor:
+            means.append(x.mean((-2, -1), dtype=precise_dtype(x)))
+            return means[-1]
+
+        with supplying_frame_means(record):
+            run(rows, columns)
+        if not means:
+            break
+        patches.append(means)
+    return [torch.stack(call).mean(0) for call in zip(*patches, strict=True)]
+
+
+def _spread(length: int) -> list[slice]:
+    count = min(_PATCHES_A_SIDE, math.ceil(length / _PATCH))
+    side = min(_PATCH, length // count)
+    starts = [(length * (2 * index + 1) // count - side) // 2 for index in range(count)]
+    return [slice(start, start + side) for start in starts]

@@ -1,0 +1,88 @@
+"""Folders with one image for each view."""
+
+import itertools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from ..files import staging_folder
+from ..lightfield import LightField, central_slices
+from ..memory import allocate_views
+from .image import read_image, write_image
+from .pfm import load_disparity, save_disparity
+from .view_names import OWN_NAME, find_views
+
+_OWN_DISPARITY, _HCI_DISPARITY = "disparity.pfm", "gt_disp_lowres.pfm"
+
+
+def load_folder(folder: Path, views: tuple[int, int] | None, grid: tuple[int, int] | None) -> LightField:
+    paths = find_views(folder, grid)
+    rows, columns = central_slices((len(paths), len(paths[0])), views)
+    paths = [row[columns] for row in paths[rows]]
+    first = read_image(paths[0][0])
+    data = allocate_views((len(paths), len(paths[0]), *first.shape), str(folder))
+    pixels = data.numpy()
+
+    def read(u: int, v: int) -> None:
+        view = first if u == v == 0 else read_image(paths[u][v])
+        if view.shape != first.shape:
+            raise ValueError(
+                f"{paths[u][v]} is {_described(view)}, but {paths[0][0].name} is {_described(first)}; "
+                "all views must match"
+            )
+        pixels[u, v] = view
+
+    _for_each_view(read, data.shape[:2], "reading")
+    maps = (load_disparity(folder / name) for name in (_OWN_DISPARITY, _HCI_DISPARITY) if (folder / name).is_file())
+    return LightField(data, next((found for found in maps if found.shape == first.shape[1:]), None))
+
+
+def save_folder(light_field: LightField, folder: Path, bits: int) -> None:
+    """Write the views aside, and move them in once they are all there. Other files in the folder stay."""
+    if bits not in (8, 16):
+        raise ValueError(f"bits must be 8 or 16, got {bits}")
+    with staging_folder(folder if folder.is_dir() else folder.parent) as staging:
+        finished = staging / "views"
+        finished.mkdir()
+
+        def write(u: int, v: int) -> None:
+            write_image(finished / f"view_{u + 1:02}_{v + 1:02}.png", light_field.data[u, v].numpy(force=True), bits)
+
+        _for_each_view(write, light_field.grid, "writing")
+        if light_field.disparity is not None:
+            save_disparity(light_field.disparity, finished / _OWN_DISPARITY, overwrite=False)
+        if not folder.is_dir():
+            finished.rename(folder)
+            return
+        names = {path.name for path in finished.iterdir()}
+        # Views of an earlier, larger grid would be read as part of this one.
+        stale = [
+            path
+            for path in folder.iterdir()
+            if path.name not in names
+            and (path.name == _OWN_DISPARITY or (OWN_NAME.fullmatch(path.name) and path.suffix == ".png"))
+        ]
+        for path in stale:
+            path.unlink()
+        for name in names:
+            (finished / name).replace(folder / name)
+
+
+def _for_each_view(work: Callable[[int, int], None], grid: tuple[int, ...], label: str) -> None:
+    """OpenCV and NumPy release the interpreter's lock, so threads use every core."""
+    places = list(itertools.product(*map(range, grid)))
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        results = pool.map(work, *zip(*places, strict=True))
+        try:
+            for _ in tqdm(results, label, len(places), leave=False, unit="view", delay=2, disable=None):
+                pass
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _described(view: np.ndarray) -> str:
+    return f"{view.shape[1]}x{view.shape[2]} {'RGB' if len(view) == 3 else 'grey'}"

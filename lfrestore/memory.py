@@ -1,0 +1,27 @@
+"""How much memory a job may take."""
+
+import math
+from collections.abc import Sequence
+
+import psutil
+import torch
+
+CPU = torch.device("cpu")
+
+
+def available_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    return psutil.virtual_memory().available
+
+
+def allocate_views(shape: Sequence[int], what: str, device: torch.device = CPU) -> torch.Tensor:
+    """An empty float32 tensor, refused at once if filling it would exhaust the memory."""
+    needed, available = 4 * math.prod(shape), available_bytes(device)
+    if needed > 0.9 * available:
+        raise MemoryError(
+            f"{what} needs {needed / 1e9:.1f} GB and {available / 1e9:.1f} GB are free; "
+            "take fewer views with views=(U, V) (--views UxV), or crop the frame"
+        )
+    return torch.empty(*shape, dtype=torch.float32, device=device)

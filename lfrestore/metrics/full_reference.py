@@ -1,0 +1,94 @@
+"""PSNR and SSIM, as the BasicLFSR benchmark defines them."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ..lightfield import LightField
+from ..ops import rgb_to_luma
+from ..ops.tensors import check_floating, precise_dtype
+
+Reduction = Literal["mean", "none"]
+
+_SIGMA, _RADIUS = 1.5, 5
+_BELL = [math.exp(-0.5 * (offset / _SIGMA) ** 2) for offset in range(-_RADIUS, _RADIUS + 1)]
+_WINDOW = [height / sum(_BELL) for height in _BELL]
+_PIXELS_AT_ONCE = {"cpu": 2**17}  # A CPU wants its cache; a GPU wants few launches.
+
+
+def psnr(restored: LightField | Tensor, reference: LightField | Tensor, *, reduction: Reduction = "mean") -> Tensor:
+    """Each view's PSNR in dB with a peak of 1, averaged over views unless `reduction="none"`.
+
+    Takes light fields or (..., C, H, W) tensors. RGB is scored on its BT.601 luma, and one channel as it is.
+
+    >>> psnr(torch.full((3, 5, 1, 8, 6), 0.1), torch.zeros(3, 5, 1, 8, 6))
+    tensor(20.)
+    """
+    return _score_views(restored, reference, reduction, lambda x, y: -10 * (x - y).square().mean((1, 2)).log10())
+
+
+def ssim(
+    restored: LightField | Tensor,
+    reference: LightField | Tensor,
+    *,
+    data_range: float = 2.0,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    """Each view's SSIM, as scikit-image's with Gaussian weights. Inputs and `reduction` are as for `psnr`.
+
+    Published light-field tables use a data range of 2, which old scikit-image assumed for floats. Pass 1 to compare
+    with SSIM as other fields report it.
+    """
+    side = len(_WINDOW)
+
+    def score(x: Tensor, y: Tensor) -> Tensor:
+        if min(x.shape[1:]) < side:
+            raise ValueError(f"SSIM needs views of {side}x{side} pixels or more, got {x.shape[1]}x{x.shape[2]}")
+        mean_x, mean_y, squares, products = map(_blur, (x, y, x * x + y * y, x * y))
+        mean_squares, mean_product = mean_x * mean_x + mean_y * mean_y, mean_x * mean_y
+        unbiased = side**2 / (side**2 - 1)
+        c1, c2 = (0.01 * data_range) ** 2, (0.03 * data_range) ** 2
+        structure = (2 * unbiased * (products - mean_product) + c2) / (unbiased * (squares - mean_squares) + c2)
+        return ((2 * mean_product + c1) / (mean_squares + c1) * structure).mean((1, 2))
+
+    return _score_views(restored, reference, reduction, score)
+
+
+def _blur(x: Tensor) -> Tensor:
+    """The Gaussian mean wherever the window fits, by sums of slices, which TF32 and autocast do not round."""
+    for dim in (1, 2):
+        length = x.shape[dim] - 2 * _RADIUS
+        total = x.narrow(dim, 0, length) * _WINDOW[0]
+        for offset in range(1, len(_WINDOW)):
+            total.add_(x.narrow(dim, offset, length), alpha=_WINDOW[offset])
+        x = total
+    return x
+
+
+def _score_views(
+    restored: LightField | Tensor,
+    reference: LightField | Tensor,
+    reduction: Reduction,
+    score: Callable[[Tensor, Tensor], Tensor],
+) -> Tensor:
+    x, y = (value.data if isinstance(value, LightField) else value for value in (restored, reference))
+    if x.shape != y.shape or x.ndim < 3 or x.shape[-3] not in (1, 3):
+        raise ValueError(
+            f"expected two (..., C, H, W) inputs of one shape with 1 or 3 channels, "
+            f"got {tuple(x.shape)} and {tuple(y.shape)}"
+        )
+    if reduction not in ("mean", "none"):
+        raise ValueError(f'reduction must be "mean" or "none", got {reduction!r}')
+
+    def luma(views: Tensor) -> Tensor:
+        check_floating(views, "a metric")
+        views = views.to(x.device, precise_dtype(views))
+        return (rgb_to_luma(views) if views.shape[1] == 3 else views)[:, 0]
+
+    at_once = max(1, _PIXELS_AT_ONCE.get(x.device.type, 2**24) // (x.shape[-2] * x.shape[-1]))
+    chunks = zip(*(views.reshape(-1, *x.shape[-3:]).split(at_once) for views in (x, y)), strict=True)
+    scores = torch.cat([score(luma(a), luma(b)) for a, b in chunks]).view(x.shape[:-3])
+    return scores.mean() if reduction == "mean" else scores

@@ -1,0 +1,8 @@
+"""The built-in models. Importing a model's file registers it."""
+
+from .interpolation import Interpolation
+from .oacc import OACC
+from .oht import OHT
+from .plane_sweep import PlaneSweep
+
+__all__ = ["OACC", "OHT", "Interpolation", "PlaneSweep"]

@@ -1,0 +1,119 @@
+"""The parts of OHT, with the variants of the paper's ablations."""
+
+import torch
+from torch import Tensor, nn
+
+from ...ops import AngularSelfAttention, ConvFeedForward, ConvStack, PlaneConv, SASepConv
+from ...suggest import unknown_name
+
+_RECONSTRUCTOR_VALUES = {"cpu": 2**22, "cuda": 2**28}  # Its widest tensor, at most; a CPU wants it in its cache.
+
+
+class Extractor(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.embedding = PlaneConv(1, channels, bias=False)
+        self.stack = ConvStack([channels] * 4, activation="leaky_relu")
+
+    def forward(self, x: Tensor) -> Tensor:
+        features = self.embedding(x)
+        return self.stack(features, features)
+
+
+class VolumeStack(ConvStack):
+    """3x3x3 convolutions over (flattened views, H, W)."""
+
+    def __init__(self, widths: list[int]) -> None:
+        super().__init__(widths, "vhw")
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        flat_residual = None if residual is None else residual.flatten(1, 2)[:, None]
+        return super().forward(x.flatten(1, 2)[:, None], flat_residual)[:, 0].unflatten(1, x.shape[1:3])
+
+
+class MixLayer(nn.Module):
+    """Embeds the occlusion maps in the views' features (Eq. 2, Table 3)."""
+
+    def __init__(self, channels: int, variant: str) -> None:
+        super().__init__()
+        if variant not in ("conv3d", "conv2d", "add"):
+            raise unknown_name("mix", variant, ["conv3d", "conv2d", "add", "none"])
+        self.adds = variant == "add"
+        widths = [channels if self.adds else 2 * channels, *[channels] * 4]
+        self.extractor = Extractor(channels)
+        self.stack = ConvStack(widths) if variant == "conv2d" else VolumeStack(widths)
+
+    def forward(self, features: Tensor, maps: Tensor) -> Tensor:
+        return self.stack(self._joined(features, self.extractor(maps)), features)
+
+    def _joined(self, features: Tensor, embedded: Tensor) -> Tensor:
+        if self.adds:
+            return features + embedded
+        return torch.cat([features.movedim(3, -1), embedded.movedim(3, -1)], -1).movedim(-1, 3)
+
+
+class HybridBlock(nn.Module):
+    """`x + CFFL(ASA(x + SASep(x)))`, with the feed-forward layer over `plane` and SASep's taps across it."""
+
+    def __init__(self, channels: int, plane: str, sasep: str, feed_forward: str) -> None:
+        super().__init__()
+        axis = "v" if plane == "uh" else "u"
+        local_layers = {
+            "full": lambda: SASepConv(channels, axis),
+            "conv3d": lambda: VolumeStack([channels] * 2),
+            "no_spatial": lambda: PlaneConv(channels, channels, axis, bias=False),
+            "no_angular": lambda: ConvStack([channels] * 4),
+        }
+        feed_forward_layers = {
+            "conv": lambda: ConvFeedForward(channels, plane),
+            "ffn": lambda: ConvStack([channels, 4 * channels, channels], kernel_size=1),
+        }
+        if sasep not in local_layers:
+            raise unknown_name("sasep", sasep, local_layers)
+        if feed_forward not in feed_forward_layers:
+            raise unknown_name("feed_forward", feed_forward, feed_forward_layers)
+        self.sasep = local_layers[sasep]()
+        self.attention = AngularSelfAttention(channels)
+        self.feed_forward = feed_forward_layers[feed_forward]()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.feed_forward(self.attention(self.sasep(x, x)), x)
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.stack = ConvStack([channels] * 3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.stack(x, x)
+
+
+class Reconstructor(nn.Module):
+    """A 1x1 convolution to C·r², pixel shuffle, LeakyReLU, and a 3x3 convolution to one channel (Eq. 3).
+
+    The expansion's channels are ordered (row, column, C). The last convolution is applied as nine 1x1 projections
+    that are then shifted and summed, so nine channels pass through the shuffle in place of C.
+    """
+
+    def __init__(self, channels: int, scale: int) -> None:
+        super().__init__()
+        self.scale = scale
+        self.expansion = PlaneConv(channels, channels * scale**2, kernel_size=1, bias=False, activation="leaky_relu")
+        self.output = nn.Conv2d(channels, 1, 3, padding=1, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        per_view = self.expansion.weight.shape[0] * x.shape[4] * x.shape[5]
+        at_once = max(1, _RECONSTRUCTOR_VALUES.get(x.device.type, 2**26) // per_view)
+        details = [self._enlarge(views) for views in x.flatten(0, 2).split(at_once)]
+        return torch.cat(details).unflatten(0, x.shape[:3])
+
+    def _enlarge(self, views: Tensor) -> Tensor:
+        count, channels, height, width = views.shape
+        r = self.scale
+        hidden = self.expansion(views[:, None, None]).movedim(3, -1).reshape(-1, channels)
+        taps = self.output.weight[0].flatten(1).T.to(hidden.dtype) @ hidden.T
+        taps = taps.view(9, count, height, width, r, r).transpose(3, 4).reshape(9, count, 1, height * r, width * r)
+        padded = nn.functional.pad(taps, [1, 1, 1, 1]).unbind()
+        shifted = [tap[..., i // 3 : i // 3 + height * r, i % 3 : i % 3 + width * r] for i, tap in enumerate(padded)]
+        return sum(shifted[1:], shifted[0].to(self.output.weight.dtype))

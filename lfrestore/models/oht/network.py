@@ -1,0 +1,93 @@
+"""The OHT network and its three published widths."""
+
+from functools import partial
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from ...ops import ConvStack
+from ...ops.tensors import check_light_field
+from ...registry import register_model
+from ...spec import ModelSpec
+from ..interpolation import Interpolation
+from .layers import Extractor, HybridBlock, MixLayer, Reconstructor, ResidualBlock
+from .occlusion import coarse_sweep, estimate_maps, frozen_disparity_model
+
+_BLOCKS = 6
+_BODY_WEIGHTS, _RESIDUAL_BLOCK_WEIGHTS = 543, 18  # In units of C², between the embeddings and the reconstructor.
+
+
+class OHT(nn.Module):
+    """(B, U, V, 1, H, W) luma to (B, U, V, 1, scale·H, scale·W), for any grid.
+
+    Args:
+        channels: C; 48, 56 and 64 are `oht_t`, `oht_s` and `oht_b`.
+        scale: the enlargement.
+        disparity: the model behind the occlusion maps, as a registered name, which takes its shipped weights, or as
+            a created model. It is copied, frozen, and saved with OHT's weights. None gives maps of ones.
+        mix: Table 3: "conv3d", "conv2d", "add", or "none", which uses no occlusion maps.
+        sasep: Table 4: "full", "conv3d", "no_spatial" or "no_angular".
+        feed_forward: Table 6: "conv" or "ffn".
+        match_parameters: give an ablated model residual blocks for the weights that it lacks, as the paper does.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        scale: int = 4,
+        disparity: str | nn.Module | None = "oacc",
+        mix: str = "conv3d",
+        sasep: str = "full",
+        feed_forward: str = "conv",
+        match_parameters: bool = True,
+    ) -> None:
+        super().__init__()
+        self.bicubic = Interpolation(scale, "bicubic")
+        self.spec = ModelSpec(scale=scale, precisions=("fp16", "fp32"), working_values=8 * channels)
+        self.extractor = Extractor(channels)
+        self.mix = None if mix == "none" else MixLayer(channels, mix)
+        planes = ["uh", "vw"] * (_BLOCKS // 2)
+        self.blocks = nn.Sequential(*(HybridBlock(channels, plane, sasep, feed_forward) for plane in planes))
+        if match_parameters:
+            lacking = _BODY_WEIGHTS - sum(weight.numel() for weight in self.parameters()) / channels**2
+            self.blocks.extend(ResidualBlock(channels) for _ in range(round(lacking / _RESIDUAL_BLOCK_WEIGHTS)))
+        self.reconstructor = Reconstructor(channels, scale)
+        self._initialise()
+        self.disparity = None if disparity is None or self.mix is None else frozen_disparity_model(disparity)
+        self.sweep = coarse_sweep()
+
+    def forward(self, x: Tensor, maps: Tensor | None = None) -> Tensor:
+        """`maps`, of the shape of `x`, replaces the model's own occlusion maps."""
+        check_light_field(x, "OHT")
+        if x.shape[3] != 1:
+            raise ValueError(f"OHT takes one channel of luma, got {x.shape[3]}; lfrestore.restore handles colour")
+        features = self.extractor(x)
+        if self.mix is not None:
+            features = self.mix(features, self.occlusion_maps(x) if maps is None else maps)
+        return self.reconstructor(self.blocks(features) + features) + self.bicubic(x)
+
+    @torch.no_grad()
+    def occlusion_maps(self, x: Tensor) -> Tensor:
+        """The (B, U, V, 1, H, W) maps that the network embeds for `x`."""
+        return torch.ones_like(x) if self.disparity is None else estimate_maps(x, self.disparity, self.sweep)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.disparity is not None:
+            self.disparity.eval()  # Its batch statistics are frozen too.
+        return self
+
+    @torch.no_grad()
+    def _initialise(self) -> None:
+        for weight in self.parameters():
+            nn.init.xavier_uniform_(weight)
+        # Nothing is normalised, so each residual branch starts small, and the whole network close to bicubic.
+        for module in self.blocks.modules():
+            if isinstance(module, ConvStack):
+                module.get_parameter(f"convs.{len(module.convs) - 1}.weight").mul_(0.3)
+        self.reconstructor.output.weight.mul_(0.01)
+
+
+for _name, _channels in {"oht_t": 48, "oht_s": 56, "oht_b": 64}.items():
+    register_model(_name, "super_resolution")(partial(OHT, _channels))

@@ -1,0 +1,136 @@
+"""Disparity with no weights: try each candidate, and keep the one at which the views agree."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..ops import warp_to_center
+from ..ops.tensors import check_light_field, precise_dtype
+from ..registry import register_model
+from ..spec import ModelSpec
+
+_TRUNCATION = 0.08  # Beyond this difference a view is taken to be occluded, and counts no further.
+_EDGE_VARIANCE = 1e-4  # Contrast under the root of this is no edge for the guided filter.
+_SAMPLES_AT_ONCE = {"cpu": 2**20, "cuda": 2**25}  # A CPU wants its cache; a GPU wants few launches.
+
+
+@register_model("plane_sweep", "disparity")
+class PlaneSweep(nn.Module):
+    """(B, U, V, C, H, W) to the centre view's (B, H, W) disparity, for any grid of two views or more.
+
+    It matches the centre view against the four arms of its row and column. An occluder hides a point from one side
+    only, so the better arm of each pair counts. Costs are smoothed by a guided filter (He et al., 2010), and a
+    parabola through the best three candidates gives the fraction.
+
+    Args:
+        min_disparity: the lowest candidate, in pixels per view step.
+        max_disparity: the highest.
+        step: between candidates. By default the farthest view moves half a pixel.
+        radius: of the smoothing window.
+        reach: views used on each side of the centre, at most.
+    """
+
+    def __init__(
+        self,
+        min_disparity: float = -8.0,
+        max_disparity: float = 8.0,
+        step: float | None = None,
+        radius: int = 3,
+        reach: int = 4,
+    ) -> None:
+        super().__init__()
+        if not -math.inf < min_disparity < max_disparity < math.inf:
+            raise ValueError(f"expected min_disparity < max_disparity, got {min_disparity} and {max_disparity}")
+        if (step is not None and step <= 0) or radius < 0 or reach < 1:
+            raise ValueError(f"expected step > 0, radius >= 0 and reach >= 1, got {step}, {radius} and {reach}")
+        self.min_disparity, self.max_disparity = min_disparity, max_disparity
+        self.step, self.radius, self.reach = step, radius, reach
+        self.spec = ModelSpec(
+            "disparity",
+            scale=1,
+            color="luma",
+            tile_margin=math.ceil(reach * max(abs(min_disparity), abs(max_disparity))) + 2 * radius + 1,
+            working_values=32,
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_light_field(x, "plane_sweep")
+        batch, rows, columns, _, height, width = x.shape
+        if rows * columns == 1:
+            raise ValueError("disparity needs two views or more, got a 1x1 grid; check views= (--views)")
+        x = x.to(precise_dtype(x))
+        row, column = rows // 2, columns // 2
+        lines = [
+            x[:, max(row - self.reach, 0) : row + self.reach + 1, column, None],
+            x[:, row, None, max(column - self.reach, 0) : column + self.reach + 1],
+        ]
+        lines = [line for line in lines if line.shape[1] * line.shape[2] > 1]
+        step = self.step or 0.5 / min(self.reach, max(row, column))
+        count = max(3, math.ceil((self.max_disparity - self.min_disparity) / step) + 1)
+        candidates = torch.linspace(self.min_disparity, self.max_disparity, count, dtype=x.dtype, device=x.device)
+        at_once = max(1, _SAMPLES_AT_ONCE.get(x.device.type, 2**22) // max(line.numel() for line in lines))
+
+        smooth = _GuidedFilter(x[:, row, column].mean(1, keepdim=True), self.radius)
+        lowest = _RunningMinimum(x.new_full((batch, 1, height, width), math.inf))
+        for chunk in candidates.split(at_once):
+            lowest.update(smooth(torch.stack([_matching_cost(line, chunk) for line in lines]).sum(0)))
+        return self.min_disparity + lowest.position() * ((self.max_disparity - self.min_disparity) / (count - 1))
+
+
+def _matching_cost(line: Tensor, candidates: Tensor) -> Tensor:
+    """One row or column of views, and D candidates, to (B, D, H, W)."""
+    batch, *_, height, width = line.shape
+    planes = candidates.repeat(batch)[:, None, None].expand(-1, height, width)
+    views = warp_to_center(line.repeat_interleave(len(candidates), 0), planes).flatten(1, 2)
+    centre = views.shape[1] // 2
+    errors = (views - views[:, centre, None]).abs_().clamp_(max=_TRUNCATION)
+    arms = [arm.mean((1, 2)) for arm in (errors[:, :centre], errors[:, centre + 1 :]) if arm.shape[1]]
+    return torch.minimum(arms[0], arms[-1]).unflatten(0, (batch, -1))
+
+
+class _GuidedFilter:
+    """Smooths (B, D, H, W) costs, but not across the edges of a (B, 1, H, W) guide."""
+
+    def __init__(self, guide: Tensor, radius: int) -> None:
+        self.guide, self.radius = guide, radius
+        self.mean = self._box(guide)
+        self.variance = self._box(guide * guide) - self.mean**2 + _EDGE_VARIANCE
+
+    def __call__(self, costs: Tensor) -> Tensor:
+        mean = self._box(costs)
+        slope = (self._box(costs * self.guide) - mean * self.mean) / self.variance
+        return self._box(slope) * self.guide + self._box(mean - slope * self.mean)
+
+    def _box(self, x: Tensor) -> Tensor:
+        side = 2 * self.radius + 1
+        padded = F.pad(x, [self.radius] * 4, mode="replicate")
+        if x.is_cuda:
+            return F.avg_pool2d(padded, side, 1)
+        return padded.unfold(-2, side, 1).sum(-1).unfold(-1, side, 1).sum(-1) / side**2
+
+
+class _RunningMinimum:
+    """The lowest cost at each pixel and its two neighbours, kept as candidates stream by, so no volume is held."""
+
+    def __init__(self, unknown: Tensor) -> None:
+        self.before = self.cost = self.after = self.last = unknown
+        self.index = torch.zeros_like(unknown, dtype=torch.long)
+        self.seen = 0
+
+    def update(self, costs: Tensor) -> None:
+        self.after = torch.where(self.index == self.seen - 1, costs[:, :1], self.after)
+        cost, index = costs.min(1, keepdim=True)
+        padded = torch.cat([self.last, costs, torch.full_like(cost, math.inf)], 1)
+        better = cost < self.cost
+        self.before = torch.where(better, padded.gather(1, index), self.before)
+        self.after = torch.where(better, padded.gather(1, index + 2), self.after)
+        self.index = torch.where(better, index + self.seen, self.index)
+        self.cost = torch.minimum(cost, self.cost)
+        self.last, self.seen = costs[:, -1:], self.seen + costs.shape[1]
+
+    def position(self) -> Tensor:
+        """(B, H, W) in candidates. At the ends of the range a neighbour is infinite, and the fraction is zero."""
+        fraction = 0.5 * (self.before - self.after) / (self.before + self.after - 2 * self.cost)
+        return (self.index + fraction.nan_to_num(0, 0, 0)).squeeze(1)

@@ -1,0 +1,265 @@
+"""Models by name: registering, creating, saving and loading them."""
+
+import functools
+import importlib
+import inspect
+import json
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from torch import nn
+
+from .files import PathLike
+from .spec import TASKS, ModelSpec
+from .suggest import unknown_name
+from .weights import WeightsRecord, load_state, read_record, read_state, shipped_weights, write_weights
+
+ENTRY_POINT_GROUP = "lfrestore.models"
+
+Builder = TypeVar("Builder", bound=Callable[..., nn.Module])
+
+
+@dataclass(frozen=True)
+class _Entry:
+    build: Callable[..., nn.Module]
+    spec: ModelSpec
+
+
+@dataclass(frozen=True)
+class _Origin:
+    """How a model was made. It travels on the model, through copies and pickles."""
+
+    name: str
+    arguments: dict[str, Any]
+    spec: ModelSpec
+
+
+_entries: dict[str, _Entry] = {}
+
+
+def register_model(name: str, task: str, **spec: Any) -> Callable[[Builder], Builder]:
+    """Register a module class, or a function that builds a module, under `name`. `spec` holds `ModelSpec` fields.
+
+    Registering a name again replaces it, so a notebook cell can be rerun. Built-in names cannot be replaced.
+
+    >>> @register_model("doubler", task="super_resolution", scale=2, color="any")
+    ... class Doubler(nn.Module):
+    ...     def forward(self, x):
+    ...         return x.repeat_interleave(2, -1).repeat_interleave(2, -2)
+    >>> spec_of(create_model("doubler")).scale
+    2
+    """
+    declared = ModelSpec(task, **spec)
+
+    def register(builder: Builder) -> Builder:
+        if not _is_built_in(builder):
+            _load_built_ins()
+            if name in _entries and _is_built_in(_entries[name].build):
+                raise ValueError(f"{name!r} is a built-in model; register yours under another name")
+        recording = _recording_origin(builder, name, declared)
+        _entries[name] = _Entry(recording, declared)
+        return recording
+
+    return register
+
+
+def list_models(task: str | None = None, *, pretrained: bool = False) -> list[str]:
+    """The registered names: all, those for one `task`, or those with shipped weights.
+
+    >>> list_models("disparity")
+    ['oacc', 'plane_sweep']
+    """
+    if task is not None and task not in TASKS:
+        raise unknown_name("task", task, TASKS)
+    _load_plug_ins()
+    names = sorted(name for name, entry in _entries.items() if task in (None, entry.spec.task))
+    return [name for name in names if not pretrained or shipped_weights(name)]
+
+
+def create_model(
+    name: str, /, *, pretrained: bool = False, weights: PathLike | None = None, **arguments: Any
+) -> nn.Module:
+    """Build a registered model from its `arguments`.
+
+    With `pretrained=True` it has the shipped weights, and with `weights=` those of a file; the arguments stored there
+    apply, and the model is in eval mode. With neither, its weights are random.
+
+    >>> create_model("bicubic", scale=2)
+    Interpolation(scale=2, mode='bicubic')
+    """
+    entry = _entry(name)
+    accepted = inspect.signature(entry.build).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
+        for key in arguments.keys() - accepted.keys():
+            raise unknown_name(f"{name} argument", key, accepted)
+    if pretrained and weights is None:
+        weights = _shipped_file(name, arguments)
+    if weights is None:
+        model = _build(name, arguments)
+        if pretrained and any(True for _ in model.parameters()):
+            raise ValueError(_no_shipped_weights(name, arguments))
+        return model.eval() if pretrained else model
+    record = read_record(weights)
+    if record.model != name:
+        raise ValueError(f"{weights} holds weights for {record.model!r}, not {name!r}")
+    if conflicts := _conflicts(record, arguments):
+        raise ValueError(f"{weights} was made with {conflicts}; leave that argument out, or use other weights")
+    model = _build(name, arguments | record.arguments)
+    load_state(model, read_state(weights), weights)
+    return model.eval()
+
+
+def load_model(path: PathLike) -> nn.Module:
+    """Rebuild the model that a weights file describes, in eval mode."""
+    return create_model(read_record(path).model, weights=path)
+
+
+def save_model(model: nn.Module, path: PathLike, *, half: bool = False, overwrite: bool = False, **record: Any) -> None:
+    """Write a registered model's weights with its name and arguments. `record` holds other `WeightsRecord` fields."""
+    model = _unwrapped(model)
+    write_weights(path, model.state_dict(), WeightsRecord(**describe(model), **record), half=half, overwrite=overwrite)
+
+
+def describe(model: nn.Module) -> dict[str, Any]:
+    """A registered model's name and arguments, as JSON values from which it can be built again.
+
+    A registered model that is held under an argument's name is described in that argument's place.
+    """
+    origin = _origin(model)
+    if origin is None:
+        raise ValueError(f"{type(model).__name__} has no name to save it under; decorate it with register_model")
+    arguments = dict(origin.arguments)
+    for key, value in arguments.items():
+        held = getattr(_unwrapped(model), key, None)
+        if isinstance(held, nn.Module) and _origin(held) is not None:
+            arguments[key] = describe(held)
+            continue
+        try:
+            json.dumps(value)
+        except TypeError:
+            raise ValueError(
+                f"{origin.name}'s argument {key}={value!r} cannot be stored; use numbers, text, lists or dicts"
+            ) from None
+    return {"model": origin.name, "arguments": arguments}
+
+
+def spec_of(model: nn.Module | str) -> ModelSpec:
+    """A model's own `spec` attribute, or what was declared when it was registered, or else the defaults."""
+    if isinstance(model, str):
+        return _entry(model).spec
+    own, origin = getattr(_unwrapped(model), "spec", None), _origin(model)
+    if isinstance(own, ModelSpec):
+        return own
+    if origin is None:
+        return ModelSpec()
+    scale = origin.arguments.get("scale")
+    return replace(origin.spec, scale=scale) if isinstance(scale, int) else origin.spec
+
+
+def _recording_origin(builder: Builder, name: str, spec: ModelSpec) -> Builder:
+    """Make `builder` note its arguments on each model, whether it is called through `create_model` or directly."""
+    signature = inspect.signature(builder)
+
+    def note(model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        arguments = {}
+        for key, value in bound.arguments.items():
+            kind = signature.parameters[key].kind
+            if kind is inspect.Parameter.VAR_KEYWORD:
+                arguments.update(value)
+            elif kind is not inspect.Parameter.VAR_POSITIONAL:
+                arguments[key] = value
+        model.__dict__["_lfrestore_origin"] = _Origin(name, arguments, spec)
+
+    if isinstance(builder, type):
+        initialise = inspect.unwrap(builder.__init__)  # type: ignore[misc]
+
+        @functools.wraps(initialise)
+        def initialise_and_note(self: nn.Module, *args: Any, **kwargs: Any) -> None:
+            initialise(self, *args, **kwargs)
+            if type(self) is builder:  # A subclass is another model.
+                note(self, args, kwargs)
+
+        builder.__init__ = initialise_and_note  # type: ignore[misc]
+        return builder
+
+    @functools.wraps(builder)
+    def build_and_note(*args: Any, **kwargs: Any) -> nn.Module:
+        model = builder(*args, **kwargs)
+        note(model, args, kwargs)
+        return model
+
+    return cast(Builder, build_and_note)
+
+
+def _build(name: str, arguments: dict[str, Any]) -> nn.Module:
+    def revived(value: Any) -> Any:
+        is_description = isinstance(value, dict) and value.keys() == {"model", "arguments"}
+        return _build(value["model"], value["arguments"]) if is_description else value
+
+    return _entry(name).build(**{key: revived(value) for key, value in arguments.items()})
+
+
+def _conflicts(record: WeightsRecord, arguments: dict[str, Any]) -> str:
+    """The stored arguments that differ from those asked for, as text."""
+
+    def agrees(stored: Any, asked: Any) -> bool:
+        names_it = isinstance(stored, dict) and stored.get("model") == asked
+        return names_it or stored == json.loads(json.dumps(asked, default=repr))
+
+    differing = [key for key in arguments if key in record.arguments and not agrees(record.arguments[key], arguments[key])]
+    return ", ".join(f"{key}={record.arguments[key]!r}, not {arguments[key]!r}" for key in differing)
+
+
+def _shipped_file(name: str, arguments: dict[str, Any]) -> Path | None:
+    scale = inspect.signature(_entry(name).build).parameters.get("scale")
+    wanted = arguments if scale is None else {"scale": scale.default} | arguments
+    return next((path for path, record in shipped_weights(name).items() if not _conflicts(record, wanted)), None)
+
+
+def _no_shipped_weights(name: str, arguments: dict[str, Any]) -> str:
+    asked = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
+    shipped = ", ".join(path.stem for path in sorted({p for known in _entries for p in shipped_weights(known)}))
+    return f"no weights ship for {name}({asked}); pass weights= (--weights FILE), or use one of: {shipped}"
+
+
+def _entry(name: str) -> _Entry:
+    _load_built_ins()
+    if name not in _entries:
+        _load_plug_ins()
+    if name not in _entries:
+        raise unknown_name("model", name, _entries)
+    return _entries[name]
+
+
+def _unwrapped(model: nn.Module) -> nn.Module:
+    """The module inside `torch.compile`'s wrapper."""
+    return getattr(model, "_orig_mod", model)
+
+
+def _origin(model: nn.Module) -> _Origin | None:
+    return _unwrapped(model).__dict__.get("_lfrestore_origin")
+
+
+def _is_built_in(builder: Callable[..., nn.Module]) -> bool:
+    source = inspect.unwrap(builder)
+    return getattr(source, "func", source).__module__.startswith(f"{__package__}.models.")
+
+
+def _load_built_ins() -> None:
+    importlib.import_module(f"{__package__}.models")
+
+
+@functools.cache
+def _load_plug_ins() -> None:
+    _load_built_ins()
+    for entry_point in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            entry_point.load()
+        except Exception as error:  # One broken package must not take the others down.
+            warnings.warn(f"the model plug-in {entry_point.value!r} failed to load: {error!r}", stacklevel=2)

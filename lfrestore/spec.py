@@ -1,0 +1,84 @@
+"""What a model declares about itself, so that `restore` can run any model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor
+
+Color = Literal["luma", "rgb", "any"]
+Precision = Literal["fp32", "fp16", "bf16"]
+
+TASKS = ("super_resolution", "disparity", "underwater", "paired")
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model's task and limits. Pass the fields to `register_model`, or set a `spec` attribute on the model.
+
+    Attributes:
+        task: "super_resolution", "underwater" and "paired" map a light field to a light field; "disparity" maps
+            it to (B, H, W).
+        scale: the output's size over the input's. None takes the model's `scale` argument, or measures it.
+        color: the model takes BT.601 "luma", "rgb", or "any" channels as they come. None means luma for
+            super-resolution and disparity, and RGB otherwise.
+        value_range: the values that stand for 0 and 1 in the model's input and output.
+        size_multiple: H and W are padded to a multiple of this.
+        grid: the only (U, V) that the model takes, or None for any.
+        tile_margin: input pixels of context on each side of a tile.
+        precisions: those that cost no quality. On a GPU, the first is the default.
+        working_values: how many values the model holds at its peak for each pixel of each input view.
+    """
+
+    task: str = "super_resolution"
+    scale: int | None = None
+    color: Color | None = None
+    value_range: tuple[float, float] = (0.0, 1.0)
+    size_multiple: int = 1
+    grid: tuple[int, int] | None = None
+    tile_margin: int = 16
+    precisions: tuple[Precision, ...] = ("fp32",)
+    working_values: int = 2048
+
+    def __post_init__(self) -> None:
+        if self.task not in TASKS:
+            raise ValueError(f"task must be one of {', '.join(TASKS)}; got {self.task!r}")
+        if self.color is None:
+            object.__setattr__(self, "color", "luma" if self.task in ("super_resolution", "disparity") else "rgb")
+        if self.color not in get_args(Color):
+            raise ValueError(f"color must be one of {', '.join(get_args(Color))}; got {self.color!r}")
+        if not self.precisions or not set(self.precisions) <= set(get_args(Precision)):
+            raise ValueError(f"precisions must be some of {', '.join(get_args(Precision))}; got {self.precisions!r}")
+        if self.scale is not None and (not isinstance(self.scale, int) or self.scale < 1):
+            raise ValueError(f"scale must be a whole number of 1 or more, got {self.scale!r}")
+        if self.size_multiple < 1 or self.tile_margin < 0 or self.value_range[0] >= self.value_range[1]:
+            raise ValueError(f"expected size_multiple >= 1, tile_margin >= 0 and a rising value_range, got {self}")
+
+    def check_grid(self, grid: tuple[int, ...]) -> None:
+        if self.grid is not None and tuple(grid) != tuple(self.grid):
+            rows, columns = self.grid
+            fits = grid[0] >= rows and grid[1] >= columns
+            advice = "take the central ones with" if fits else "use another model: there are too few for"
+            raise ValueError(
+                f"this model takes {rows}x{columns} views, got {grid[0]}x{grid[1]}; "
+                f"{advice} views=({rows}, {columns}) (--views {rows}x{columns})"
+            )
+
+    def run(self, model: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """Call `model` on (B, U, V, C, H, W) values in [0, 1] of any size, minding its value range and size multiple."""
+        height, width = x.shape[-2:]
+        for dim in (-2, -1):
+            if extra := -x.shape[dim] % self.size_multiple:
+                edge_repeated = torch.arange(x.shape[dim] + extra, device=x.device).clamp(max=x.shape[dim] - 1)
+                x = x.index_select(dim, edge_repeated)
+        low, high = self.value_range
+        rescaled = (low, high) != (0, 1)
+        y = model(x * (high - low) + low if rescaled else x)
+        scale = self.scale or max(1, y.shape[-1] // x.shape[-1])
+        leading = x.shape[:1] if self.task == "disparity" else x.shape[:4]
+        expected = (*leading, x.shape[-2] * scale, x.shape[-1] * scale)
+        if y.shape != expected:
+            raise ValueError(f"a {self.task} model must turn shape {tuple(x.shape)} into {expected}, got {tuple(y.shape)}")
+        y = y[..., : height * scale, : width * scale].to(x.dtype)
+        return (y - low) / (high - low) if rescaled and self.task != "disparity" else y

@@ -1,0 +1,11 @@
+"""Errors for misspelt names."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> ValueError:
+    names = sorted(known)
+    close = difflib.get_close_matches(str(name).lower(), names)
+    advice = f"did you mean {' or '.join(map(repr, close))}?" if close else f"choose from: {', '.join(names) or 'none'}"
+    return ValueError(f"unknown {kind} {name!r}; {advice}")

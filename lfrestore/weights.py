@@ -1,0 +1,96 @@
+"""Weights files: safetensors that say which model they belong to and where they came from."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from .files import PathLike, atomic_file
+
+FORMAT_VERSION = 1
+SHIPPED_FOLDER = Path(__file__).with_name("pretrained")
+
+
+@dataclass(frozen=True)
+class WeightsRecord:
+    """A weights file's metadata. Each field is stored under its own name: text as it is, the rest as JSON."""
+
+    model: str
+    arguments: dict[str, Any]
+    recipe: dict[str, Any] = field(default_factory=dict)
+    training_data: str = ""
+    licence: str = ""
+    scores: list[dict[str, Any]] = field(default_factory=list)
+    format_version: int = FORMAT_VERSION
+
+
+def write_weights(
+    path: PathLike, state: Mapping[str, Tensor], record: WeightsRecord, *, half: bool = False, overwrite: bool = False
+) -> None:
+    tensors = {}
+    for key, tensor in state.items():
+        dtype = torch.float16 if half and tensor.is_floating_point() else tensor.dtype
+        tensors[key] = tensor.detach().to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
+        if half and not torch.equal(tensors[key].isfinite(), tensor.isfinite().cpu()):
+            raise ValueError(f"{key} does not fit in fp16; save it with half=False")
+    metadata = {key: value if isinstance(value, str) else json.dumps(value) for key, value in asdict(record).items()}
+    with atomic_file(Path(path), overwrite) as temporary:
+        temporary.write_bytes(safetensors.torch.save(tensors, metadata))
+
+
+def read_record(path: PathLike) -> WeightsRecord:
+    """The metadata of a weights file, without its tensors."""
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"no weights file at {path}")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is not a whole safetensors file ({error})") from None
+    if not {"model", "arguments", "format_version"} <= metadata.keys():
+        raise ValueError(f"{path} does not say which model it belongs to; write weights with lfrestore.save_model")
+    if int(metadata["format_version"]) > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {metadata['format_version']}, and this lfrestore reads up to "
+            f"{FORMAT_VERSION}; upgrade lfrestore"
+        )
+    stored = [entry for entry in fields(WeightsRecord) if entry.name in metadata]
+    values: dict[str, Any] = {
+        entry.name: metadata[entry.name] if entry.type is str else json.loads(metadata[entry.name]) for entry in stored
+    }
+    return WeightsRecord(**values)
+
+
+def read_state(path: PathLike) -> dict[str, Tensor]:
+    read_record(path)  # For its clear errors.
+    return safetensors.torch.load_file(path)
+
+
+def load_state(model: nn.Module, state: Mapping[str, Tensor], source: PathLike) -> None:
+    """Load every tensor or none, with a one-line error that names the keys that do not fit."""
+    expected = model.state_dict()
+    faults = {
+        "missing": [key for key in expected if key not in state],
+        "unexpected": [key for key in state if key not in expected],
+        "of another shape": [key for key in expected if key in state and state[key].shape != expected[key].shape],
+    }
+    described = [
+        f"{len(keys)} {fault} ({', '.join(keys[:3])}{', ...' if len(keys) > 3 else ''})"
+        for fault, keys in faults.items()
+        if keys
+    ]
+    if described:
+        raise ValueError(f"the tensors of {source} do not fit the model: {'; '.join(described)}")
+    model.load_state_dict(state)
+
+
+def shipped_weights(model: str) -> dict[Path, WeightsRecord]:
+    """The files in the package that hold weights for `model`."""
+    records = {path: read_record(path) for path in sorted(SHIPPED_FOLDER.glob("*.safetensors"))}
+    return {path: record for path, record in records.items() if record.model == model}
