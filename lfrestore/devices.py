@@ -21,7 +21,11 @@ def choose_device(device: torch.device | str | None) -> torch.device:
         raise ValueError(f"device must be auto, cpu, cuda, cuda:N or mps; got {device!r}") from None
     if chosen.type == "cpu":
         return chosen
-    if accelerator is None or chosen.type != accelerator.type or (chosen.index or 0) >= torch.accelerator.device_count():
+    if (
+        accelerator is None
+        or chosen.type != accelerator.type
+        or (chosen.index or 0) >= torch.accelerator.device_count()
+    ):
         raise ValueError(f"device {chosen} is not available here; leave device= (--device) out, or use cpu")
     return torch.device(chosen.type, torch.accelerator.current_device_index() if chosen.index is None else chosen.index)
 
@@ -38,7 +42,7 @@ def choose_precision(precision: str | None, device: torch.device, preferred: str
 @contextmanager
 def computing_in(precision: str, device: torch.device) -> Iterator[None]:
     """Autocast to 16 bits, or true float32: PyTorch's convolutions would otherwise round to TF32 on a GPU."""
-    convolutions = torch.backends.cudnn.conv
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
     previous = convolutions.fp32_precision
     if precision == "fp32" and device.type == "cuda":
         convolutions.fp32_precision = "ieee"

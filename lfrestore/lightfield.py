@@ -32,7 +32,7 @@ class LightField:
         data = self.data
         if not isinstance(data, Tensor) or data.dtype != torch.float32:
             raise ValueError(
-                f"a LightField holds a float32 tensor, got {type(data).__name__} of {getattr(data, 'dtype', 'no type')}; "
+                f"a LightField holds a float32 tensor, got {type(data).__name__} {getattr(data, 'dtype', '')}; "
                 'use LightField.from_array(x, "u v h w c"), naming the axes of x'
             )
         if data.ndim != 5 or data.shape[2] not in (1, 3) or data.numel() == 0:
@@ -99,12 +99,16 @@ class LightField:
         if low < -0.5 or high > 1.5:
             raise ValueError(f"expected values in [0, 1], got [{low:.4g}, {high:.4g}]; rescale them first")
 
-    def __repr__(self) -> str:
+    @property
+    def summary(self) -> str:
         (rows, columns), (height, width) = self.grid, self.size
         parts = [f"{rows}x{columns} views of {height}x{width}", "RGB" if self.channels == 3 else "grey"]
         if self.disparity is not None:
             parts.append("with disparity")
-        return f"LightField({', '.join(parts)}, {self.data.device})"
+        return ", ".join(parts)
+
+    def __repr__(self) -> str:
+        return f"LightField({self.summary}, {self.data.device})"
 
 
 def as_light_field(value: LightField | Tensor) -> LightField:

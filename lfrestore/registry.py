@@ -212,7 +212,9 @@ def _conflicts(record: WeightsRecord, arguments: dict[str, Any]) -> str:
         names_it = isinstance(stored, dict) and stored.get("model") == asked
         return names_it or stored == json.loads(json.dumps(asked, default=repr))
 
-    differing = [key for key in arguments if key in record.arguments and not agrees(record.arguments[key], arguments[key])]
+    differing = [
+        key for key in arguments if key in record.arguments and not agrees(record.arguments[key], arguments[key])
+    ]
     return ", ".join(f"{key}={record.arguments[key]!r}, not {arguments[key]!r}" for key in differing)
 
 

@@ -66,7 +66,7 @@ class ModelSpec:
             )
 
     def run(self, model: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        """Call `model` on (B, U, V, C, H, W) values in [0, 1] of any size, minding its value range and size multiple."""
+        """Call `model` on (B, U, V, C, H, W) values in [0, 1] of any size, minding its range and size multiple."""
         height, width = x.shape[-2:]
         for dim in (-2, -1):
             if extra := -x.shape[dim] % self.size_multiple:
@@ -79,6 +79,8 @@ class ModelSpec:
         leading = x.shape[:1] if self.task == "disparity" else x.shape[:4]
         expected = (*leading, x.shape[-2] * scale, x.shape[-1] * scale)
         if y.shape != expected:
-            raise ValueError(f"a {self.task} model must turn shape {tuple(x.shape)} into {expected}, got {tuple(y.shape)}")
+            raise ValueError(
+                f"a {self.task} model must turn shape {tuple(x.shape)} into {expected}, got {tuple(y.shape)}"
+            )
         y = y[..., : height * scale, : width * scale].to(x.dtype)
         return (y - low) / (high - low) if rescaled and self.task != "disparity" else y

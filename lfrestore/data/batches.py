@@ -17,7 +17,7 @@ class SyntheticBatches:
         self.settings, self.patch, self.luma = settings, patch, luma
 
     def super_resolution(self, count: int, grid: tuple[int, int], seed: int, scale: int) -> Batch:
-        """Shrunken views and the originals. Noise enters before shrinking, as in a benchmark, or after, as in a camera."""
+        """Shrunken and original views. Noise enters before shrinking, as in a benchmark, or after, as in a camera."""
         dice = Dice(seed + 1, self.textures.device)
         sharp = _noisy(self._scenes(count, grid, seed, scale).views, dice, share=0.3, levels=(1e-3, 1.5e-2))
         return _noisy(resize(sharp, 1 / scale), dice, share=0.25, levels=(2e-4, 8e-3)), sharp

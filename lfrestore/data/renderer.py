@@ -186,7 +186,9 @@ def _smooth_noise(dice: Dice, count: int, fine: tuple[int, int], cells: int = 3)
     waves = []
     for length in fine:
         phase = torch.arange(length, device=dice.device) * (2 * math.pi / max(fine))
-        waves.append((phase * dice.uniform(0, cells / 2, count, 6, 1) + dice.uniform(0, 2 * math.pi, count, 6, 1)).cos())
+        waves.append(
+            (phase * dice.uniform(0, cells / 2, count, 6, 1) + dice.uniform(0, 2 * math.pi, count, 6, 1)).cos()
+        )
     return (waves[0].mT @ waves[1])[:, None]
 
 

@@ -32,7 +32,7 @@ class Span(NamedTuple):
 
 def plan_tiles(size: tuple[int, int], tile: int, spec: ModelSpec) -> list[tuple[Span, Span]]:
     """Tiles of nearly equal size that keep at most `tile` pixels a side, and together keep each pixel once."""
-    return list(itertools.product(*(_spans(length, tile, spec) for length in size)))
+    return list(itertools.product(_spans(size[0], tile, spec), _spans(size[1], tile, spec)))
 
 
 def _spans(length: int, tile: int, spec: ModelSpec) -> list[Span]:

@@ -1,6 +1,6 @@
 """Reading and writing light fields and disparity maps."""
 
-from .dispatch import load, save
+from .dispatch import check_destination, check_source, load, save
 from .pfm import load_disparity
 
-__all__ = ["load", "load_disparity", "save"]
+__all__ = ["check_destination", "check_source", "load", "load_disparity", "save"]

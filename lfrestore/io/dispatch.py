@@ -23,11 +23,9 @@ def load(path: PathLike, *, views: tuple[int, int] | None = None, grid: tuple[in
         views: read only the central (U, V) views.
         grid: the (U, V) of a folder whose views have a running index, where their count is not a square.
     """
-    path = Path(path).expanduser()
+    path = check_source(path)
     if path.is_dir():
         return load_folder(path, views, grid)
-    if not path.exists():
-        raise FileNotFoundError(f"no file or folder at {path}")
     if path.suffix.lower() in _H5_SUFFIXES:
         return load_h5(path, views)
     if path.suffix.lower() == ".pfm":
@@ -44,7 +42,7 @@ def save(value: LightField | Tensor, path: PathLike, *, bits: int = 8, overwrite
         bits: 8 or 16, for a folder.
         overwrite: replace what is there. In a folder, only the views and the disparity map are replaced.
     """
-    kind = check_destination(path, overwrite)
+    kind = check_destination(path, bits=bits, overwrite=overwrite)
     path = Path(path).expanduser()
     if kind == "pfm":
         disparity = value.disparity if isinstance(value, LightField) else value
@@ -60,8 +58,17 @@ def save(value: LightField | Tensor, path: PathLike, *, bits: int = 8, overwrite
         save_folder(light_field, path, bits)
 
 
-def check_destination(path: PathLike, overwrite: bool) -> str:
+def check_source(path: PathLike) -> Path:
+    source = Path(path).expanduser()
+    if not source.exists():
+        raise FileNotFoundError(f"no file or folder at {source}")
+    return source
+
+
+def check_destination(path: PathLike, *, bits: int = 8, overwrite: bool = False) -> str:
     """The format that `save` would write, "folder", "h5" or "pfm", or the error that it would raise."""
+    if bits not in (8, 16):
+        raise ValueError(f"bits (--bits) must be 8 or 16, got {bits}")
     target = Path(path).expanduser()
     check_unused(target, overwrite)
     suffix = target.suffix.lower()
@@ -70,5 +77,7 @@ def check_destination(path: PathLike, overwrite: bool) -> str:
             raise FileExistsError(f"{target} is a file, not a folder; choose another path")
         return "folder"
     if suffix not in (*_H5_SUFFIXES, ".pfm"):
-        raise ValueError(f"cannot write {suffix} files; use .h5 or .pfm, or end {target.name} with / for a folder of views")
+        raise ValueError(
+            f"cannot write {suffix} files; use .h5 or .pfm, or end {target.name} with / for a folder of views"
+        )
     return "pfm" if suffix == ".pfm" else "h5"

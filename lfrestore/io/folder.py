@@ -43,8 +43,6 @@ def load_folder(folder: Path, views: tuple[int, int] | None, grid: tuple[int, in
 
 def save_folder(light_field: LightField, folder: Path, bits: int) -> None:
     """Write the views aside, and move them in once they are all there. Other files in the folder stay."""
-    if bits not in (8, 16):
-        raise ValueError(f"bits must be 8 or 16, got {bits}")
     with staging_folder(folder if folder.is_dir() else folder.parent) as staging:
         finished = staging / "views"
         finished.mkdir()

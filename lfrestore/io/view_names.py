@@ -22,7 +22,9 @@ def find_views(folder: Path, grid: tuple[int, int] | None) -> list[list[Path]]:
     if OWN_NAME.fullmatch(next(iter(numbered)).name):
         varying = [0, 1]
     if len(varying) > 2:
-        raise ValueError(f"{folder}: {len(varying)} numbers vary in names like {min(numbered).name}; expected one or two")
+        raise ValueError(
+            f"{folder}: {len(varying)} numbers vary in names like {min(numbered).name}; expected one or two"
+        )
     keys = {path: tuple(values[index] for index in varying) for path, values in numbered.items()}
     files = _complete(folder, keys)
     found = (len({key[0] for key in files}), len({key[1] for key in files})) if len(varying) == 2 else None

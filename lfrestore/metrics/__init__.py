@@ -1,6 +1,6 @@
 """Scores for restored views and for disparity maps."""
 
-from .disparity import badpix, mse_x100
+from .disparity import HCI_BORDER, badpix, mse_x100
 from .full_reference import psnr, ssim
 
-__all__ = ["badpix", "mse_x100", "psnr", "ssim"]
+__all__ = ["HCI_BORDER", "badpix", "mse_x100", "psnr", "ssim"]

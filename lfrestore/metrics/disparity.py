@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-_HCI_BORDER = 15
+HCI_BORDER = 15
 
 
-def badpix(estimate: Tensor, truth: Tensor, threshold: float = 0.07, *, border: int = _HCI_BORDER) -> Tensor:
+def badpix(estimate: Tensor, truth: Tensor, threshold: float = 0.07, *, border: int = HCI_BORDER) -> Tensor:
     """The percentage of pixels of (..., H, W) that are wrong by more than `threshold`, or are NaN.
 
     As in the benchmark, `border` pixels on each side are left out, and so are pixels with no finite truth.
@@ -17,14 +17,16 @@ def badpix(estimate: Tensor, truth: Tensor, threshold: float = 0.07, *, border: 
     return 100 * (~(_errors(estimate, truth, border).abs() <= threshold)).float().mean()
 
 
-def mse_x100(estimate: Tensor, truth: Tensor, *, border: int = _HCI_BORDER) -> Tensor:
+def mse_x100(estimate: Tensor, truth: Tensor, *, border: int = HCI_BORDER) -> Tensor:
     """A hundred times the mean squared error, over the same pixels as `badpix`."""
     return 100 * _errors(estimate, truth, border).square().mean()
 
 
 def _errors(estimate: Tensor, truth: Tensor, border: int) -> Tensor:
     if estimate.shape != truth.shape or truth.ndim < 2:
-        raise ValueError(f"expected two (..., H, W) maps of one shape, got {tuple(estimate.shape)} and {tuple(truth.shape)}")
+        raise ValueError(
+            f"expected two (..., H, W) maps of one shape, got {tuple(estimate.shape)} and {tuple(truth.shape)}"
+        )
     height, width = truth.shape[-2:]
     if not 0 <= 2 * border < min(height, width):
         raise ValueError(f"a border of {border} leaves nothing of a {height}x{width} map; pass a smaller border=")

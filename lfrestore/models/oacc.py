@@ -55,7 +55,7 @@ class OACC(nn.Module):
             _normalised(2, _VIEW_CHANNELS, _VIEW_CHANNELS),
             _normalised(2, _VIEW_CHANNELS, _MATCHING_CHANNELS),
             nn.Conv2d(_MATCHING_CHANNELS, _MATCHING_CHANNELS, 3, padding=1, bias=False),
-        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        ).to(memory_format=torch.channels_last)
         bound = (grid[0] * grid[1]) ** -0.5
         shape = (_MATCHING_CHANNELS, cost_channels // _MATCHING_CHANNELS, *grid)
         self.matching = nn.Parameter(torch.empty(shape).uniform_(-bound, bound))

@@ -11,7 +11,7 @@ from ..ops.tensors import check_light_field, precise_dtype
 from ..registry import register_model
 from ..spec import ModelSpec
 
-_TRUNCATION = 0.08  # Beyond this difference a view is taken to be occluded, and counts no further.
+_SATURATION = 0.003  # Differences well above this count alike, so views that an occluder hides cannot outvote the rest.
 _EDGE_VARIANCE = 1e-4  # Contrast under the root of this is no edge for the guided filter.
 _SAMPLES_AT_ONCE = {"cpu": 2**20, "cuda": 2**25}  # A CPU wants its cache; a GPU wants few launches.
 
@@ -20,9 +20,8 @@ _SAMPLES_AT_ONCE = {"cpu": 2**20, "cuda": 2**25}  # A CPU wants its cache; a GPU
 class PlaneSweep(nn.Module):
     """(B, U, V, C, H, W) to the centre view's (B, H, W) disparity, for any grid of two views or more.
 
-    It matches the centre view against the four arms of its row and column. An occluder hides a point from one side
-    only, so the better arm of each pair counts. Costs are smoothed by a guided filter (He et al., 2010), and a
-    parabola through the best three candidates gives the fraction.
+    It matches the centre view against the views of its row and column. Costs are smoothed by a guided filter, which
+    keeps edges, and a parabola through the best three candidates gives the fraction.
 
     Args:
         min_disparity: the lowest candidate, in pixels per view step.
@@ -37,7 +36,7 @@ class PlaneSweep(nn.Module):
         min_disparity: float = -8.0,
         max_disparity: float = 8.0,
         step: float | None = None,
-        radius: int = 3,
+        radius: int = 4,
         reach: int = 4,
     ) -> None:
         super().__init__()
@@ -51,7 +50,7 @@ class PlaneSweep(nn.Module):
             "disparity",
             scale=1,
             color="luma",
-            tile_margin=math.ceil(reach * max(abs(min_disparity), abs(max_disparity))) + 2 * radius + 1,
+            tile_margin=math.ceil(reach * max(abs(min_disparity), abs(max_disparity))) + 2 * radius + 2,
             working_values=32,
         )
 
@@ -66,7 +65,7 @@ class PlaneSweep(nn.Module):
             x[:, max(row - self.reach, 0) : row + self.reach + 1, column, None],
             x[:, row, None, max(column - self.reach, 0) : column + self.reach + 1],
         ]
-        lines = [line for line in lines if line.shape[1] * line.shape[2] > 1]
+        lines = [_softened(line) for line in lines if line.shape[1] * line.shape[2] > 1]
         step = self.step or 0.5 / min(self.reach, max(row, column))
         count = max(3, math.ceil((self.max_disparity - self.min_disparity) / step) + 1)
         candidates = torch.linspace(self.min_disparity, self.max_disparity, count, dtype=x.dtype, device=x.device)
@@ -84,10 +83,14 @@ def _matching_cost(line: Tensor, candidates: Tensor) -> Tensor:
     batch, *_, height, width = line.shape
     planes = candidates.repeat(batch)[:, None, None].expand(-1, height, width)
     views = warp_to_center(line.repeat_interleave(len(candidates), 0), planes).flatten(1, 2)
-    centre = views.shape[1] // 2
-    errors = (views - views[:, centre, None]).abs_().clamp_(max=_TRUNCATION)
-    arms = [arm.mean((1, 2)) for arm in (errors[:, :centre], errors[:, centre + 1 :]) if arm.shape[1]]
-    return torch.minimum(arms[0], arms[-1]).unflatten(0, (batch, -1))
+    errors = (views - views[:, views.shape[1] // 2, None]).abs()
+    return (errors / (errors + _SATURATION)).sum((1, 2)).unflatten(0, (batch, -1))
+
+
+def _softened(views: Tensor) -> Tensor:
+    """Blurred by [1, 2, 1] / 4. Otherwise half-pixel shifts, whose interpolation smooths noise, would seem best."""
+    padded = F.pad(views.flatten(0, 2), [1] * 4, mode="replicate")
+    return F.avg_pool2d(F.avg_pool2d(padded, 2, 1), 2, 1).unflatten(0, views.shape[:3])
 
 
 class _GuidedFilter:
@@ -106,8 +109,6 @@ class _GuidedFilter:
     def _box(self, x: Tensor) -> Tensor:
         side = 2 * self.radius + 1
         padded = F.pad(x, [self.radius] * 4, mode="replicate")
-        if x.is_cuda:
-            return F.avg_pool2d(padded, side, 1)
         return padded.unfold(-2, side, 1).sum(-1).unfold(-1, side, 1).sum(-1) / side**2
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 def check_light_field(x: Tensor, op: str) -> None:
     if x.ndim != 6:
         raise ValueError(
-            f"{op} expects a (B, U, V, C, H, W) tensor, got shape {tuple(x.shape)}; for a LightField, pass lf.data[None]"
+            f"{op} expects a (B, U, V, C, H, W) tensor, got shape {tuple(x.shape)}; of a LightField, pass data[None]"
         )
     check_floating(x, op)
 

@@ -17,7 +17,9 @@ def frozen_disparity_model(model: str | nn.Module) -> nn.Module:
     frozen = create_model(model, pretrained=True) if isinstance(model, str) else copy.deepcopy(model)
     spec = spec_of(frozen)
     if spec.task != "disparity" or spec.color == "rgb":
-        raise ValueError(f"OHT needs a disparity model that takes luma, got a {spec.task} model that takes {spec.color}")
+        raise ValueError(
+            f"OHT needs a disparity model that takes luma, got a {spec.task} model that takes {spec.color}"
+        )
     for module in frozen.modules():
         for name, parameter in list(module.named_parameters(recurse=False)):
             delattr(module, name)

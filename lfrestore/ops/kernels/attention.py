@@ -104,7 +104,9 @@ def _attention_gradient_kernel(
 
     target, source = first_target + views[:, None], first_source + views[None, :]
     tl.store(
-        partials + (place.to(tl.int64) * view_count + target) * view_count + source, total, (target < view_count) & (source < view_count)
+        partials + (place.to(tl.int64) * view_count + target) * view_count + source,
+        total,
+        (target < view_count) & (source < view_count),
     )
 
 

@@ -49,7 +49,8 @@ def _load_taps(
 
 @triton.jit(do_not_specialize=_GEOMETRY)
 def _conv_kernel(
-    x: tl.tensor, weight: tl.tensor, bias: tl.tensor, residual: tl.tensor, y: tl.tensor, slope: tl.tensor, pixels: tl.tensor,
+    x: tl.tensor, weight: tl.tensor, bias: tl.tensor, residual: tl.tensor, y: tl.tensor,
+    slope: tl.tensor, pixels: tl.tensor,
     step0: tl.tensor, step1: tl.tensor, step2: tl.tensor,
     period0: tl.tensor, period1: tl.tensor, period2: tl.tensor,
     C: tl.constexpr, OUT: tl.constexpr, K0: tl.constexpr, K1: tl.constexpr, K2: tl.constexpr,

@@ -23,4 +23,5 @@ def block_size(length: int, largest: int, smallest: int = 16) -> int:
 
 def dot_precision(x: Tensor) -> str:
     """Follow PyTorch's TF32 switch for convolutions. Three TF32 products are as exact as one in float32."""
-    return "tf32x3" if x.dtype == torch.float32 and torch.backends.cudnn.conv.fp32_precision != "tf32" else "tf32"
+    allowed = torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
+    return "tf32x3" if x.dtype == torch.float32 and not allowed else "tf32"

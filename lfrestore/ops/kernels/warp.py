@@ -82,7 +82,8 @@ def _sample(
 def _warp_kernel(
     x: tl.tensor, disparity: tl.tensor, out: tl.tensor, grad: tl.tensor, grad_x: tl.tensor, grad_disparity: tl.tensor,
     rows: tl.tensor, columns: tl.tensor, height: tl.tensor, width: tl.tensor,
-    stride_b: tl.tensor, stride_u: tl.tensor, stride_v: tl.tensor, stride_c: tl.tensor, stride_h: tl.tensor, stride_w: tl.tensor,
+    stride_b: tl.tensor, stride_u: tl.tensor, stride_v: tl.tensor,
+    stride_c: tl.tensor, stride_h: tl.tensor, stride_w: tl.tensor,
     C: tl.constexpr, BORDER: tl.constexpr, OCCLUSION: tl.constexpr, BLOCK_P: tl.constexpr, BLOCK_C: tl.constexpr,
 ) -> None:  # fmt: skip
     """The forward pass if `out` is given, else the backward pass, which repeats the sampling rather than store it.

@@ -1,0 +1,43 @@
+"""The `lfrestore` program. Commands import torch when they run, so that help is instant."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from . import demo, files, inference, models
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    inference.restore,
+    inference.disparity,
+    models.train,
+    models.models,
+    files.degrade,
+    files.convert,
+    files.info,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def overview(context: typer.Context, version: Annotated[bool, typer.Option("--version")] = False) -> None:
+    """Restore 4-D light fields. Start with: lfrestore demo"""
+    if version or context.invoked_subcommand is None:
+        print(f"lfrestore {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # Our own error names the file that it could not read.
+    try:
+        status = app(arguments, prog_name="lfrestore", standalone_mode=False)
+    except (typer.TyperException, ValueError, OSError, MemoryError, FloatingPointError) as error:
+        message = getattr(error, "format_message", error.__str__)()
+        print("lfrestore: error:", *message.split("\n"), file=sys.stderr)
+        status = getattr(error, "exit_code", 1)
+    sys.exit(status or 0)

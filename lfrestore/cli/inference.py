@@ -1,0 +1,121 @@
+"""`lfrestore restore` and `lfrestore disparity`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from .options import Bits, Device, Grid, Input, Model, Out, Overwrite, Precision, Tile, Views, Weights, read_input
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def restore(
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Folders of views, or .h5 files.")],
+    out: Out,
+    model: Model = None,
+    scale: Annotated[
+        int | None, Option(metavar="N", help="The enlargement. By default the weights' own, or 4.")
+    ] = None,
+    weights: Weights = None,
+    views: Views = None,
+    grid: Grid = None,
+    device: Device = None,
+    precision: Precision = None,
+    tile: Tile = None,
+    bits: Bits = 8,
+    overwrite: Overwrite = False,
+) -> None:
+    """Restore light fields, by default with oht_t.
+
+    With several inputs, each goes to a folder of its own name in OUT.
+
+    Example: lfrestore restore scenes/cotton -o cotton_x4 --model oht_t --scale 4 --views 5x5
+    """
+    from .. import inference, io, registry
+
+    network = _trained_model(model, "oht_t", weights, {} if scale is None else {"scale": scale})
+    if registry.spec_of(network).task == "disparity":
+        raise ValueError("this model estimates disparity; run it with `lfrestore disparity`")
+    jobs = _destinations(inputs, out)
+    for destination, source in jobs.items():
+        io.check_source(source)
+        if io.check_destination(destination, bits=bits, overwrite=overwrite) == "pfm":
+            raise ValueError(f"{destination} would hold a disparity map; write views to a folder or an .h5 file")
+    for destination, source in jobs.items():
+        restored = inference.restore(
+            read_input(source, views, grid), network, device=device, precision=precision, tile=tile
+        )
+        io.save(restored, destination, bits=bits, overwrite=overwrite)
+        print(f"Wrote {destination}: {restored.summary}")
+        del restored  # Or two outputs would be in memory at once.
+
+
+def disparity(
+    source: Input,
+    out: Annotated[
+        str, Option("--out", "-o", metavar="OUT.pfm", help="The centre view's disparity, in pixels a view.")
+    ],
+    model: Model = None,
+    weights: Weights = None,
+    limits: Annotated[
+        tuple[float, float] | None,
+        Option("--range", metavar="MIN MAX", help="What plane_sweep searches: -8 8 by default."),
+    ] = None,
+    views: Views = None,
+    grid: Grid = None,
+    device: Device = None,
+    precision: Precision = None,
+    tile: Tile = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Estimate disparity, by default with plane_sweep.
+
+    If the input has a true disparity, the estimate is scored against it.
+
+    Example: lfrestore disparity scenes/cotton -o cotton.pfm --model oacc --views 5x5
+    """
+    from .. import inference, io, metrics, registry
+
+    if Path(out).suffix.lower() != ".pfm":
+        raise ValueError(f"a disparity map is written as .pfm, got {out}")
+    io.check_destination(out, overwrite=overwrite)
+    if limits is not None and (weights is not None or model not in (None, "plane_sweep")):
+        raise ValueError("--range is for plane_sweep; a trained model keeps the range that it learnt")
+    arguments = {} if limits is None else {"min_disparity": limits[0], "max_disparity": limits[1]}
+    network = _trained_model(model, "plane_sweep", weights, arguments)
+    if registry.spec_of(network).task != "disparity":
+        raise ValueError(f"this model estimates no disparity; use {' or '.join(registry.list_models('disparity'))}")
+    light_field = read_input(source, views, grid)
+    estimate = inference.restore(light_field, network, device=device, precision=precision, tile=tile).disparity
+    assert estimate is not None
+    io.save(estimate, out, overwrite=overwrite)
+    print(f"Wrote {out}: disparity from {estimate.min():.2f} to {estimate.max():.2f}")
+    if (truth := light_field.disparity) is not None and min(truth.shape) > 2 * metrics.HCI_BORDER:
+        print(f"BadPix(0.07) {metrics.badpix(estimate, truth):.2f}%  MSE x100 {metrics.mse_x100(estimate, truth):.3f}")
+
+
+def _trained_model(name: str | None, default: str, weights: Path | None, arguments: dict[str, Any]) -> "nn.Module":
+    from ..registry import create_model
+    from ..weights import read_record
+
+    name = name or (default if weights is None else read_record(weights).model)
+    return create_model(name, pretrained=True, weights=weights, **arguments)
+
+
+def _destinations(inputs: list[Path], out: str) -> dict[str, Path]:
+    """Each output path with its input."""
+    if len(inputs) == 1:
+        return {out: inputs[0]}
+    if Path(out).suffix.lower() in (".h5", ".hdf5", ".pfm"):
+        raise ValueError(f"{len(inputs)} inputs need a folder for OUT, got {out}")
+    jobs: dict[str, Path] = {}
+    names: dict[str, Path] = {}
+    for source in inputs:
+        name = source.resolve().name if source.is_dir() else source.stem
+        if name.casefold() in names:  # Many file systems ignore case.
+            raise ValueError(f"{names[name.casefold()]} and {source} would both be written to {name}; run them apart")
+        names[name.casefold()] = jobs[f"{Path(out, name)}{os.sep}"] = source
+    return jobs
