@@ -18,7 +18,7 @@ _TO_RGB = np.column_stack([np.linalg.inv(_MATRIX), -np.linalg.solve(_MATRIX, _OF
 def rgb_to_ycbcr(x: Tensor) -> Tensor:
     """(..., 3, H, W) RGB in [0, 1] to (..., 3, H, W) with Y in [16, 235] / 255 and Cb, Cr in [16, 240] / 255.
 
-    >>> (255 * rgb_to_ycbcr(torch.ones(3, 1, 1))).flatten()
+    >>> (255 * rgb_to_ycbcr(torch.ones(3, 1, 1))).round().flatten()
     tensor([235., 128., 128.])
     """
     return _transform(x, _TO_YCBCR, "rgb_to_ycbcr")

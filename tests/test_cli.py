@@ -1,0 +1,96 @@
+import re
+import subprocess
+import sys
+
+import pytest
+import torch
+from PIL import Image
+
+import lfrestore as lfr
+from lfrestore.cli import app, main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    scenes = lfr.data.render_scenes(1, (2, 3), (36, 40), textures=torch.rand(1, 3, 64, 64))
+    lfr.save(lfr.LightField(scenes.views[0], scenes.center_disparity[0]), "scene")
+
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            main(line.split())
+        printed = capfd.readouterr()
+        return stop.value.code, printed.out, printed.err
+
+    return run
+
+
+def test_demo_beats_bicubic_and_keeps_an_earlier_picture(tmp_path):
+    (tmp_path / "demo.png").write_text("mine")
+    printed = subprocess.check_output([sys.executable, "-m", "lfrestore", "demo", "-o", tmp_path], text=True)
+    bicubic, oht = map(float, re.findall(r"PSNR ([\d.]+) dB", printed))
+    assert oht > bicubic + 3
+    assert (tmp_path / "demo.png").read_text() == "mine"
+    assert Image.open(tmp_path / "demo-2.png").width > 2 * 384
+
+
+def test_restore_writes_what_python_returns(run):
+    assert run("restore scene -o out.h5 --model oht_t --scale 4 --views 1x2")[0] == 0
+    assert torch.equal(lfr.load("out.h5").data, lfr.restore(lfr.load("scene"), "oht_t", views=(1, 2)).data)
+
+
+def test_several_inputs_get_a_folder_each(run):
+    assert run("convert scene other.v2.h5")[0] == 0
+    assert run("restore scene other.v2.h5 -o out --model bicubic --scale 2")[0] == 0
+    assert torch.equal(lfr.load("out/scene").data, lfr.load("out/other.v2").data)
+    assert "2x3 views of 72x80, RGB" in run("info out/scene")[1]
+
+
+def test_train_then_restore_from_the_weights_alone(run):
+    assert run("train oht_t_x4 -o run steps=1 batch=1 patch=6 textures=1 arguments.scale=3 --seed 4")[0] == 0
+    assert run("degrade scene -o small --scale 4")[0] == 0
+    assert "2x3 views of 27x30" in run("restore small -o out --weights run/last.safetensors")[1]
+
+
+def test_disparity_is_written_and_scored(run):
+    status, printed, _ = run("disparity scene -o d.pfm --range -3 4")
+    assert status == 0 and "BadPix(0.07)" in printed
+    assert -3 <= lfr.load("d.pfm").min() < lfr.load("d.pfm").max() <= 4
+
+
+def test_models_lists_shipped_weights(run):
+    assert re.search(r"oht_t +super_resolution .*oht_t_x4", run("models")[1])
+
+
+@pytest.mark.parametrize("command", [command.callback.__name__ for command in app.registered_commands])
+def test_help_has_an_example(run, command):
+    assert f"Example: lfrestore {command}" in run(f"{command} --help")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("restore scene", "Missing option"),
+        ("restor scene", "No such command"),
+        ("restore scene absent -o out", "no file or folder at absent"),
+        ("restore scene -o scene", "--overwrite"),
+        ("restore scene -o out --model oht_x", "did you mean"),
+        ("restore scene -o out --model oht_s", "no weights ship"),
+        ("restore scene -o out --model oacc", "lfrestore disparity"),
+        ("restore scene -o out --weights scene/view_01_01.png", "not a whole safetensors file"),
+        ("restore scene -o out --views 5", "UxV"),
+        ("restore scene -o out --views 5x5", "within the 2x3 grid"),
+        ("restore scene -o out --model bicubic --scale 100000", "--views"),
+        ("restore scene -o out --model bicubic --scale 0", "scale must be"),
+        ("restore scene -o out.gif", "cannot write .gif"),
+        ("restore scene ./scene -o out", "would both be written"),
+        ("restore scene/disparity.pfm -o out", "is a disparity map"),
+        ("disparity scene -o out.pfm --model oacc", "takes 5x5 views"),
+        ("disparity scene -o out.pfm --model bicubic", "estimates no disparity"),
+        ("train nothing -o out", "unknown recipe"),
+    ],
+)
+def test_errors_are_one_line_and_write_nothing(run, tmp_path, line, message):
+    status, _, error = run(line)
+    assert status != 0 and message in error and error.count("\n") == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["scene"]

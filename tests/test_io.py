@@ -1,0 +1,201 @@
+import struct
+import tempfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import lfrestore as lfr
+from lfrestore.io import folder as folder_format
+
+
+def light_field(grid=(2, 3), channels=3, size=(5, 7)):
+    return lfr.LightField(torch.rand(*grid, channels, *size), torch.randn(size))
+
+
+def write_views(folder, names, mode="RGB"):
+    """Each view is flat, at ten times its place in `names`."""
+    for index, name in enumerate(names):
+        Image.new("L", (7, 5), 10 * index).convert(mode).save(folder / name)
+
+
+def places(loaded):
+    return (loaded.data[:, :, 0, 0, 0] * 25.5).round().int().tolist()
+
+
+@given(
+    grid=st.tuples(st.integers(1, 4), st.integers(1, 4)),
+    channels=st.sampled_from([1, 3]),
+    size=st.tuples(st.integers(1, 9), st.integers(1, 9)),
+    target=st.sampled_from([("vues é 光", 8), ("views", 16), ("field 光.h5", 8)]),
+)
+def test_round_trips(grid, channels, size, target):
+    original, (name, bits) = light_field(grid, channels, size), target
+    with tempfile.TemporaryDirectory() as folder:
+        lfr.save(original, Path(folder, name), bits=bits)
+        loaded = lfr.load(Path(folder, name))
+        assert [path.name for path in Path(folder).iterdir()] == [name]
+    half_a_level = 0 if name.endswith(".h5") else 0.5 / (2**bits - 1) + 1e-7
+    torch.testing.assert_close(loaded.data, original.data, atol=half_a_level, rtol=0)
+    assert torch.equal(loaded.disparity, original.disparity)
+
+
+def test_other_programs_read_our_views(tmp_path):
+    original = light_field()
+    lfr.save(original, tmp_path)
+    expected = (original.data[1, 2].movedim(0, -1) * 255).round()
+    np.testing.assert_array_equal(Image.open(tmp_path / "view_02_03.png"), expected)
+
+
+@pytest.mark.parametrize("name", ["views", "field.h5"])
+def test_loading_the_central_views(tmp_path, name):
+    lfr.save(light_field((4, 5)), tmp_path / name)
+    assert torch.equal(lfr.load(tmp_path / name, views=(3, 2)).data, lfr.load(tmp_path / name).data[1:4, 1:3])
+    with pytest.raises(ValueError, match="within the 4x5 grid"):
+        lfr.load(tmp_path / name, views=(5, 5))
+
+
+@pytest.mark.parametrize(("order", "scale"), [("<", b"-1.0"), (">", b"1.0")])
+def test_pfm_rows_run_from_the_bottom_in_either_byte_order(tmp_path, order, scale):
+    (tmp_path / "d.pfm").write_bytes(b"Pf\n3 2\n" + scale + b"\n" + struct.pack(f"{order}6f", 4, 5, 6, 1, 2, -3))
+    assert lfr.load(tmp_path / "d.pfm").tolist() == [[1, 2, -3], [4, 5, 6]]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda u, v: f"view_{u + 1:02}_{v + 1:02}.png",
+        lambda u, v: f"View_{u}_{v}.bmp",
+        lambda u, v: f"scene7_{u + 9}-{v + 8}.TIF",
+        lambda u, v: f"input_Cam{3 * u + v:03}.png",
+        lambda u, v: f"{3 * u + v + 5}.png",
+        lambda u, v: f"out_{u:02}_{v:02}_-{381.5 - u:.6f}_{1103.25 + v:.6f}.png",
+    ],
+)
+def test_naming_schemes_among_other_files(tmp_path, name):
+    write_views(tmp_path, [name(u, v) for u, v in np.ndindex(3, 3)])
+    write_views(tmp_path, ["center.png", "preview_1.png", *(f"depth_{index}.png" for index in range(9))])
+    for junk in (".DS_Store", "Thumbs.db", f"._{name(0, 0)}"):
+        (tmp_path / junk).write_bytes(b"junk")
+    assert places(lfr.load(tmp_path)) == [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
+
+
+@pytest.mark.parametrize(("mode", "channels"), [("L", 1), ("RGBA", 3), ("P", 3)])
+def test_image_modes(tmp_path, mode, channels):
+    write_views(tmp_path, ["view_01_01.png", "view_01_02.png"], mode)
+    loaded = lfr.load(tmp_path)
+    assert (loaded.channels, places(loaded)) == (channels, [[0, 1]])
+
+
+def test_a_running_index_needs_a_grid_unless_square(tmp_path):
+    write_views(tmp_path, [f"{index}.png" for index in range(6)])
+    with pytest.raises(ValueError, match="grid="):
+        lfr.load(tmp_path)
+    assert places(lfr.load(tmp_path, grid=(2, 3))) == [[0, 1, 2], [3, 4, 5]]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ([], "holds no views"),
+        (["view_1_1.png", "view_1_2.png", "view_2_2.png"], "view 2, 1 is missing"),
+        (["1.png", "2.png", "4.png", "99999999999999.png"], "view 3 is missing"),
+        (["view_1_1.png", "view_01_01.png"], "are the same view"),
+        (["a1.png", "b1.png"], "could be the views"),
+    ],
+)
+def test_unclear_folders_are_refused(tmp_path, names, message):
+    write_views(tmp_path, names)
+    with pytest.raises(ValueError, match=message):
+        lfr.load(tmp_path)
+
+
+def test_mixed_sizes_name_the_file(tmp_path):
+    lfr.save(light_field(), tmp_path)
+    Image.new("RGB", (7, 6)).save(tmp_path / "view_02_01.png")
+    with pytest.raises(ValueError, match=r"view_02_01\.png is 6x7 RGB"):
+        lfr.load(tmp_path)
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+@pytest.mark.parametrize(("saved", "damaged"), [("v", "v/view_01_02.png"), ("f.h5", "f.h5"), ("d.pfm", "d.pfm")])
+def test_truncated_files_are_named(tmp_path, saved, damaged, kept):
+    lfr.save(light_field(), tmp_path / saved)
+    content = (tmp_path / damaged).read_bytes()
+    (tmp_path / damaged).write_bytes(content[: int(len(content) * kept)])
+    with pytest.raises(ValueError, match=f"{Path(damaged).name} is damaged"):
+        lfr.load(tmp_path / saved)
+
+
+def test_h5_version_one_stays_readable_and_others_are_refused(tmp_path):
+    path, data = tmp_path / "f.h5", torch.rand(2, 3, 1, 4, 5)
+    with h5py.File(path, "w") as file:
+        file["data"] = data.numpy()
+    with pytest.raises(ValueError, match="did not write this file"):
+        lfr.load(path)
+    with h5py.File(path, "a") as file:
+        file.attrs["lfrestore_format_version"] = 1
+    assert torch.equal(lfr.load(path).data, data)
+    with h5py.File(path, "a") as file:
+        file.attrs["lfrestore_format_version"] = 2
+    with pytest.raises(ValueError, match="upgrade"):
+        lfr.load(path)
+
+
+def test_a_header_that_claims_terabytes_is_refused(tmp_path):
+    with h5py.File(tmp_path / "f.h5", "w") as file:
+        file.attrs["lfrestore_format_version"] = 1
+        file.create_dataset("data", (99, 99, 3, 9000, 9000), "f4", chunks=True)
+    with pytest.raises(MemoryError, match="views="):
+        lfr.load(tmp_path / "f.h5")
+
+
+@pytest.mark.parametrize("name", ["views", "field.h5", "map.pfm"])
+def test_nothing_is_overwritten_unasked(tmp_path, name):
+    lfr.save(light_field(), tmp_path / name)
+    with pytest.raises(FileExistsError, match="overwrite"):
+        lfr.save(light_field(), tmp_path / name)
+
+
+def test_overwriting_a_folder_replaces_the_light_field_and_nothing_else(tmp_path):
+    lfr.save(light_field((3, 3)), tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    lfr.save(torch.rand(1, 2, 1, 5, 7), tmp_path, overwrite=True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["notes.txt", "view_01_01.png", "view_01_02.png"]
+
+
+@pytest.mark.parametrize("existing", [False, True])
+def test_an_interrupted_save_changes_nothing(tmp_path, monkeypatch, existing):
+    if existing:
+        lfr.save(light_field(), tmp_path / "views")
+    before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+    write_image = folder_format.write_image
+
+    def interrupted(path, *rest):
+        if path.name == "view_02_02.png":
+            raise KeyboardInterrupt
+        write_image(path, *rest)
+
+    monkeypatch.setattr(folder_format, "write_image", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        lfr.save(light_field(), tmp_path / "views", overwrite=True)
+    assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before
+
+
+@pytest.mark.parametrize(
+    ("scene", "grid", "size"),
+    [
+        ("cotton", (9, 9), (512, 512)),
+        ("dice", (5, 5), (593, 840)),
+        ("lego_knights", (17, 17), (256, 256)),
+        ("Tarot Cards S", (5, 5), (128, 128)),
+    ],
+)
+def test_real_folders(real_data, scene, grid, size):
+    loaded = lfr.load(real_data / "scenes" / scene)
+    assert (loaded.grid, loaded.size, loaded.disparity is not None) == (grid, size, scene == "cotton")

@@ -1,0 +1,172 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lfrestore as lfr
+from lfrestore import ModelSpec, metrics, ops
+from lfrestore.inference.tiling import choose_tile
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+class Function(torch.nn.Module):
+    """A model from a function, which notes the shapes that it is given."""
+
+    def __init__(self, function, **spec):
+        super().__init__()
+        self.function, self.spec, self.shapes = function, ModelSpec(**spec), []
+
+    def forward(self, x):
+        self.shapes.append(x.shape)
+        return self.function(x)
+
+
+def doubled(x):
+    return x.repeat_interleave(2, -1).repeat_interleave(2, -2)
+
+
+@given(
+    size=st.tuples(st.integers(1, 30), st.integers(1, 30)),
+    tile=st.integers(4, 32),
+    multiple=st.sampled_from([1, 3, 4]),
+    channels=st.sampled_from([1, 3]),
+    color=st.sampled_from(["luma", "rgb", "any"]),
+)
+def test_tiles_equal_the_whole_frame_for_a_local_model(size, tile, multiple, channels, color):
+    def local(x):
+        blocks = F.interpolate(F.avg_pool2d(x.flatten(0, 2), multiple), scale_factor=multiple)
+        assert blocks.shape[-2:] == x.shape[-2:]
+        return doubled(x + F.avg_pool2d(blocks, 3, 1, 1).view(x.shape)) / 2
+
+    model = Function(local, color=color, size_multiple=multiple, tile_margin=multiple + 2)
+    x = torch.rand(2, 3, channels, *size)
+    tiled = lfr.restore(x, model, tile=tile)
+    assert tiled.data.shape == (2, 3, channels, 2 * size[0], 2 * size[1])
+    torch.testing.assert_close(tiled.data, lfr.restore(x, model).data)
+
+
+def test_all_tiles_get_one_frame_mean():
+    model = Function(lambda x: ops.frame_mean(x)[..., None, None].expand_as(x), task="paired", scale=1, tile_margin=0)
+    ramp = torch.linspace(0, 1, 500).expand(1, 2, 3, 70, -1)
+    torch.testing.assert_close(lfr.restore(ramp, model, tile=50).data, torch.full_like(ramp, 0.5), atol=2e-3, rtol=0)
+    assert ops.frame_mean(torch.ones(2, 2)) == 1
+
+
+def test_a_luma_model_gets_luma_and_chroma_is_enlarged_bicubically():
+    x = torch.rand(2, 3, 3, 6, 7)
+    result = ops.rgb_to_ycbcr(lfr.restore(x, Function(doubled), clamp=False).data)
+    torch.testing.assert_close(result[:, :, :1], doubled(ops.rgb_to_luma(x)))
+    torch.testing.assert_close(result[:, :, 1:], ops.resize(ops.rgb_to_ycbcr(x)[:, :, 1:], 2))
+
+
+def test_grey_gives_the_same_as_grey_stored_in_rgb():
+    grey = torch.rand(2, 3, 1, 6, 7)
+    as_rgb = lfr.restore(grey.expand(-1, -1, 3, -1, -1), "oht_t", precision="fp32").data
+    torch.testing.assert_close(lfr.restore(grey, "oht_t", precision="fp32").data.expand_as(as_rgb), as_rgb)
+
+
+def test_value_range_and_clamping():
+    model = Function(lambda x: 2 * x, task="paired", value_range=(-1, 1))
+    x = torch.rand(1, 2, 3, 4, 5)
+    torch.testing.assert_close(lfr.restore(x, model, clamp=False).data, 2 * x - 0.5)
+    torch.testing.assert_close(lfr.restore(x, model).data, (2 * x - 0.5).clamp(0, 1))
+
+
+def test_input_and_model_are_left_as_they_came():
+    model = torch.nn.Sequential(torch.nn.Dropout(0.9), Function(torch.Tensor.zero_), ops.PlaneConv(1, 1).eval())
+    model.spec = ModelSpec("paired", color="any")
+    x = torch.ones(1, 2, 1, 4, 5)
+    assert not lfr.restore(x, model).data.requires_grad
+    assert x.eq(1).all()
+    assert [module.training for module in model] == [True, True, False]
+    assert model[2].weight.device.type == "cpu"
+
+
+def test_a_disparity_model_fills_in_the_disparity():
+    x = torch.rand(7, 6, 3, 20, 24)
+    result = lfr.restore(x, "oacc", views=(5, 5), tile=16)
+    assert torch.equal(result.data, x[1:6, 1:6]) and result.disparity.shape == (20, 24)
+    with pytest.raises(ValueError, match=r"takes 5x5 views, got 7x6.*views=\(5, 5\)"):
+        lfr.restore(x, "oacc")
+
+
+def test_tiles_stop_growing_with_the_frame():
+    spec = lfr.create_model("oht_b").spec
+    tiles = [choose_tile((5, 5), (side, side), spec, 4, torch.device("cpu"), "fp32") for side in (64, 2000, 20000)]
+    assert tiles[0] == 64 < tiles[1] == tiles[2] < 400
+
+
+def test_an_output_too_large_for_memory_is_refused_before_any_work():
+    model = Function(doubled, scale=10_000)
+    with pytest.raises(MemoryError, match="views="):
+        lfr.restore(torch.rand(5, 5, 3, 20, 30), model)
+    assert model.shapes == []
+
+
+def test_running_out_of_memory_shrinks_the_tiles():
+    def model_with_room_for(pixels):
+        def run(x):
+            if x.shape[-2] * x.shape[-1] > pixels:
+                raise torch.OutOfMemoryError
+            return doubled(x + 0 * ops.frame_mean(x)[..., None, None])
+
+        return Function(run, scale=2, color="any", tile_margin=2)
+
+    x = torch.rand(2, 3, 3, 70, 90)
+    assert torch.equal(lfr.restore(x, model_with_room_for(900)).data, doubled(x))
+    with pytest.raises(MemoryError, match="even on 8-pixel tiles"):
+        lfr.restore(x, model_with_room_for(10))
+
+
+@needs_gpu
+def test_really_running_out_of_gpu_memory():
+    x = torch.rand(5, 5, 1, 400, 400)
+    model = lfr.create_model("oht_t", pretrained=True)
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.mem_get_info()[1])
+    try:
+        assert lfr.restore(x, model, tile=400).size == (1600, 1600)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+@pytest.mark.parametrize(
+    ("x", "model", "options", "error", "message"),
+    [
+        (torch.full((1, 2, 1, 4, 5), torch.nan), "bicubic", {}, ValueError, "NaN"),
+        (torch.full((1, 2, 1, 4, 5), 255.0), "bicubic", {}, ValueError, r"\[0, 1\]"),
+        (torch.rand(1, 1, 1, 4, 5), "plane_sweep", {}, ValueError, "two views"),
+        (torch.rand(1, 2, 1, 4, 5), "oht_s", {}, ValueError, "no weights ship"),
+        (torch.rand(1, 2, 1, 4, 5), "bicubic", {"tile": 0}, ValueError, "tile"),
+        (torch.rand(1, 2, 1, 4, 5), "bicubic", {"device": "cuda:99"}, ValueError, "not available"),
+        (torch.rand(1, 2, 1, 4, 5), "bicubic", {"precision": "fp8"}, ValueError, "precision"),
+        (torch.rand(1, 2, 1, 4, 5), Function(doubled, scale=3), {}, ValueError, "must turn shape"),
+        (torch.rand(1, 2, 1, 4, 5), Function(lambda x: x / 0), {}, FloatingPointError, "infinite"),
+    ],
+)
+def test_what_cannot_work_is_explained(x, model, options, error, message):
+    with pytest.raises(error, match=message):
+        lfr.restore(x, model, **options)
+
+
+@pytest.fixture(scope="module")
+def boxes(real_data):
+    truth = lfr.load(real_data / "scenes/boxes", views=(5, 5)).data
+    small = ops.resize(truth, 1 / 4)
+    return small, truth, lfr.restore(small, "oht_t", precision="fp32")
+
+
+def test_tiles_do_not_show_on_a_real_scene(boxes):
+    small, truth, whole = boxes
+    tiled = lfr.restore(small, "oht_t", precision="fp32", tile=96)
+    assert metrics.psnr(tiled, truth) == pytest.approx(metrics.psnr(whole, truth), abs=0.02)
+    assert metrics.psnr(tiled, whole) > 55
+
+
+def test_default_precision_on_a_real_scene(boxes):
+    small, truth, exact = boxes
+    default = lfr.restore(small, "oht_t")
+    assert metrics.psnr(default, truth) == pytest.approx(metrics.psnr(exact, truth), abs=0.01)
+    assert metrics.psnr(default, truth) > metrics.psnr(lfr.restore(small, "bicubic"), truth) + 3

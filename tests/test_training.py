@@ -1,0 +1,89 @@
+import csv
+
+import pytest
+import torch
+
+import lfrestore as lfr
+from lfrestore import ops
+from lfrestore.training import load_recipe
+from lfrestore.training.recipe import SHIPPED_RECIPES
+from lfrestore.weights import read_record
+
+SMALL = {"batch": 2, "patch": 8, "textures": 2, "grids": {"2x3": 1}, "device": "cpu"}
+
+
+@lfr.register_model("small_net", task="super_resolution")
+class SmallNet(torch.nn.Module):
+    def __init__(self, width=8):
+        super().__init__()
+        self.body = ops.ConvStack([1, width, width, 1], "uh")
+
+    def forward(self, x):
+        return self.body(ops.resize(x, 2))
+
+
+def losses(folder):
+    with (folder / "log.csv").open() as file:
+        return torch.tensor([float(row["loss"]) for row in csv.DictReader(file)])
+
+
+@pytest.mark.parametrize("optimizer", ["muon", "adam"])
+def test_a_users_network_learns_and_is_saved_with_its_recipe(tmp_path, optimizer):
+    model = lfr.train(SmallNet(), out=tmp_path, steps=60, learning_rate=0.02, optimizer=optimizer, **SMALL)
+    assert len(losses(tmp_path)) == 60
+    assert losses(tmp_path)[-10:].mean() < 0.3 * losses(tmp_path)[0]
+    torch.testing.assert_close(lfr.load_model(tmp_path / "last.safetensors").state_dict(), model.state_dict())
+    assert read_record(tmp_path / "last.safetensors").recipe["optimizer"] == optimizer
+    with pytest.raises(FileExistsError):
+        lfr.train(model, out=tmp_path, steps=1, **SMALL)
+
+
+def test_a_seed_repeats_a_run(tmp_path):
+    first, again, other = (
+        lfr.train("small_net", out=tmp_path / str(run), steps=3, seed=seed, **SMALL).body.convs[0].weight
+        for run, seed in enumerate((1, 1, 2))
+    )
+    assert torch.equal(first, again) and not torch.equal(first, other)
+
+
+def test_any_callable_as_the_loss_and_nan_stops_the_run(tmp_path):
+    with pytest.raises(FloatingPointError, match="nan at step 1"):
+        lfr.train("small_net", out=tmp_path, steps=3, loss=lambda output, _: output.sum() * torch.nan, **SMALL)
+    assert not (tmp_path / "last.safetensors").exists()
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED_RECIPES.glob("*.yaml")), ids=lambda path: path.stem)
+def test_shipped_recipes_run(tmp_path, path):
+    recipe = load_recipe(path.stem, ["steps=1", "batch=2", "patch=6", "textures=1", "scenes.layers=2"])
+    lfr.train(recipe=recipe, out=tmp_path, device="cpu")
+    assert read_record(tmp_path / "last.safetensors").recipe["scenes"]["layers"] == 2
+    assert losses(tmp_path).isfinite().all()
+
+
+def test_a_run_starts_from_weights_of_another_scale(tmp_path):
+    start = lfr.create_model("oht_t", scale=4)
+    lfr.save_model(start, tmp_path / "x4.safetensors")
+    settings = {"arguments": {"scale": 2}, "start_from": tmp_path / "x4.safetensors", "learning_rate": 1e-9}
+    model = lfr.train("oht_t", out=tmp_path / "run", steps=1, **settings, **SMALL)
+    torch.testing.assert_close(model.blocks.state_dict(), start.blocks.state_dict())
+    assert read_record(tmp_path / "run/last.safetensors").recipe["start_from"] == "x4.safetensors"
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("learning_rte=1", "did you mean 'learning_rate'"),
+        ("scenes.layer=1", "did you mean 'layers'"),
+        ("batch=many", "recipe key batch"),
+        ("batch=0", "greater than 0"),
+        ("batch", "key=value"),
+        ("grids={5x5", "not valid YAML"),
+    ],
+)
+def test_recipe_mistakes_are_explained(override, message):
+    with pytest.raises(ValueError, match=message):
+        load_recipe("oht_t_x4", [override])
+
+
+def test_numbers_as_people_write_them():
+    assert load_recipe("oht_t_x4", ["learning_rate=1e-4"]).learning_rate == 0.0001
