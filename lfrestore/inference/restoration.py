@@ -95,7 +95,8 @@ class _Job:
     def fill(self, output: Tensor, tile: int, progress: bool) -> None:
         tiles = plan_tiles(self.source.size, tile, self.spec)
         with tqdm(total=len(tiles), desc="restoring", unit="tile", delay=2, leave=False, disable=not progress) as bar:
-            means = estimate_frame_means(self.run, self.source.size) if len(tiles) > 1 else []
+            window = tile + 2 * self.spec.tile_margin
+            means = estimate_frame_means(self.run, self.source.size, window) if len(tiles) > 1 else []
             for rows, columns in tiles:
                 with supplying_frame_means(_in_turn(means) if means else None):
                     result = self.run(rows.seen, columns.seen)

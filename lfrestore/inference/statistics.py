@@ -7,24 +7,24 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..ops.statistics import supplying_frame_means
-from ..ops.tensors import precise_dtype
+from ..ops.statistics import own_mean, supplying_frame_means
 
 _PATCH = 64
 _PATCHES_A_SIDE = 3
 
 
-def estimate_frame_means(run: Callable[[slice, slice], object], size: tuple[int, int]) -> list[Tensor]:
+def estimate_frame_means(run: Callable[[slice, slice], object], size: tuple[int, int], window: int) -> list[Tensor]:
     """What each `frame_mean` call of a model returns, in order, averaged over patches spread across the frame.
 
-    `run` calls the model on given rows and columns. The patches depend on the frame's size alone, not on the tiles'.
+    `run` calls the model on given rows and columns. The patches are the same for any tiles, unless these see a
+    `window` smaller than a patch: then memory is short, and patches shrink to it.
     """
     patches = []
-    for rows, columns in itertools.product(*map(_spread, size)):
+    for rows, columns in itertools.product(*(_spread(length, window) for length in size)):
         means: list[Tensor] = []
 
         def record(x: Tensor, means: list[Tensor] = means) -> Tensor:
-            means.append(x.mean((-2, -1), dtype=precise_dtype(x)))
+            means.append(own_mean(x))
             return means[-1]
 
         with supplying_frame_means(record):
@@ -35,8 +35,8 @@ def estimate_frame_means(run: Callable[[slice, slice], object], size: tuple[int,
     return [torch.stack(call).mean(0) for call in zip(*patches, strict=True)]
 
 
-def _spread(length: int) -> list[slice]:
+def _spread(length: int, window: int) -> list[slice]:
     count = min(_PATCHES_A_SIDE, math.ceil(length / _PATCH))
-    side = min(_PATCH, length // count)
+    side = min(_PATCH, window, length // count)
     starts = [(length * (2 * index + 1) // count - side) // 2 for index in range(count)]
     return [slice(start, start + side) for start in starts]

@@ -22,7 +22,11 @@ def frame_mean(x: Tensor) -> Tensor:
     torch.Size([1, 3, 5, 4])
     """
     supplier = getattr(_thread, "supplier", None)
-    return x.mean((-2, -1), dtype=precise_dtype(x)) if supplier is None else supplier(x)
+    return own_mean(x) if supplier is None else supplier(x)
+
+
+def own_mean(x: Tensor) -> Tensor:
+    return x.mean((-2, -1), dtype=precise_dtype(x))
 
 
 @contextmanager

@@ -1,0 +1,11 @@
+model: oht_b
+arguments: {scale: 2}
+seed: 1
+minutes: 3
+batch: 24
+patch: 32
+grids: {5x5: 70, 3x3: 7, 7x7: 8, 9x9: 4, 4x4: 2, 2x2: 2, 3x7: 2, 7x3: 2, 1x5: 1, 5x1: 1, 1x1: 1}
+scenes: {layers: 5, disparity: [0.8, 8], camera_jitter: 0.03, lighting: 0.02}
+textures: 600
+learning_rate: 1.5e-3
+weight_decay: 0.08
