@@ -42,12 +42,17 @@ def choose_precision(precision: str | None, device: torch.device, preferred: str
 @contextmanager
 def computing_in(precision: str, device: torch.device) -> Iterator[None]:
     """Autocast to 16 bits, or true float32: PyTorch's convolutions would otherwise round to TF32 on a GPU."""
-    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    previous = convolutions.fp32_precision
-    if precision == "fp32" and device.type == "cuda":
-        convolutions.fp32_precision = "ieee"
+    suspend_tf32 = precision == "fp32" and device.type == "cuda" and tf32_convolutions()
+    # The older switch: PyTorch refuses to read it once only the newer one has changed, and users' models read it.
+    if suspend_tf32:
+        torch.backends.cudnn.allow_tf32 = False
     try:
         with torch.autocast(device.type, None if precision == "fp32" else _DTYPES[precision], precision != "fp32"):
             yield
     finally:
-        convolutions.fp32_precision = previous
+        if suspend_tf32:
+            torch.backends.cudnn.allow_tf32 = True
+
+
+def tf32_convolutions() -> bool:
+    return torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]

@@ -9,8 +9,15 @@ from pathlib import Path
 PathLike = str | os.PathLike[str]
 
 
-def check_unused(path: Path, overwrite: bool) -> None:
-    """Refuse a path that holds something already, unless told to overwrite."""
+def as_path(path: PathLike) -> Path:
+    return Path(path).expanduser()
+
+
+def check_writable(path: Path, overwrite: bool) -> None:
+    """Refuse a path that cannot be written, or that holds something already and is not to be overwritten."""
+    home = path if path.is_dir() else next(parent for parent in path.absolute().parents if parent.exists())
+    if not home.is_dir() or not os.access(home, os.W_OK):
+        raise PermissionError(f"cannot write {path}: {home} is not a writable folder")
     if not overwrite and (any(visible_entries(path)) if path.is_dir() else path.exists()):
         raise FileExistsError(f"{path} exists already; choose another path, or pass overwrite=True (--overwrite)")
 
@@ -30,7 +37,7 @@ def staging_folder(parent: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_file(path: Path, overwrite: bool) -> Iterator[Path]:
     """A temporary path that becomes `path` if the block succeeds."""
-    check_unused(path, overwrite)
+    check_writable(path, overwrite)
     with staging_folder(path.parent) as folder:
         yield folder / path.name
         (folder / path.name).replace(path)

@@ -25,3 +25,8 @@ def allocate_views(shape: Sequence[int], what: str, device: torch.device = CPU) 
             "take fewer views with views=(U, V) (--views UxV), or crop the frame"
         )
     return torch.empty(*shape, dtype=torch.float32, device=device)
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA has an exception of its own for this."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)

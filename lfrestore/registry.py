@@ -6,21 +6,20 @@ import inspect
 import json
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from torch import nn
 
 from .files import PathLike
+from .origin import Builder, describe, noting_origin, rename, unwrapped
 from .spec import TASKS, ModelSpec
 from .suggest import unknown_name
 from .weights import WeightsRecord, load_state, read_record, read_state, shipped_weights, write_weights
 
 ENTRY_POINT_GROUP = "lfrestore.models"
-
-Builder = TypeVar("Builder", bound=Callable[..., nn.Module])
 
 
 @dataclass(frozen=True)
@@ -29,16 +28,8 @@ class _Entry:
     spec: ModelSpec
 
 
-@dataclass(frozen=True)
-class _Origin:
-    """How a model was made. It travels on the model, through copies and pickles."""
-
-    name: str
-    arguments: dict[str, Any]
-    spec: ModelSpec
-
-
 _entries: dict[str, _Entry] = {}
+_built_in: set[str] = set()
 
 
 def register_model(name: str, task: str, **spec: Any) -> Callable[[Builder], Builder]:
@@ -50,21 +41,29 @@ def register_model(name: str, task: str, **spec: Any) -> Callable[[Builder], Bui
     ... class Doubler(nn.Module):
     ...     def forward(self, x):
     ...         return x.repeat_interleave(2, -1).repeat_interleave(2, -2)
-    >>> spec_of(create_model("doubler")).scale
-    2
+    >>> create_model("doubler")
+    Doubler()
     """
     declared = ModelSpec(task, **spec)
 
     def register(builder: Builder) -> Builder:
-        if not _is_built_in(builder):
-            _load_built_ins()
-            if name in _entries and _is_built_in(_entries[name].build):
-                raise ValueError(f"{name!r} is a built-in model; register yours under another name")
-        recording = _recording_origin(builder, name, declared)
-        _entries[name] = _Entry(recording, declared)
-        return recording
+        _load_built_ins()
+        if name in _built_in:
+            raise ValueError(f"{name!r} is a built-in model; register yours under another name")
+        noting = noting_origin(builder, name, declared)
+        _entries[name] = _Entry(noting, declared)
+        return noting
 
     return register
+
+
+def reserve_registered_names() -> None:
+    """Called once the built-in models are registered."""
+    _built_in.update(_entries)
+
+
+def task_of(name: str) -> str:
+    return _entry(name).spec.task
 
 
 def list_models(task: str | None = None, *, pretrained: bool = False) -> list[str]:
@@ -93,6 +92,10 @@ def create_model(
     """
     entry = _entry(name)
     accepted = inspect.signature(entry.build).parameters
+    if entry.spec.scale is not None and "scale" not in accepted:
+        scale = arguments.pop("scale", entry.spec.scale)
+        if scale != entry.spec.scale:
+            raise ValueError(f"{name} has scale {entry.spec.scale} only, got {scale}")
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
         for key in arguments.keys() - accepted.keys():
             raise unknown_name(f"{name} argument", key, accepted)
@@ -120,81 +123,8 @@ def load_model(path: PathLike) -> nn.Module:
 
 def save_model(model: nn.Module, path: PathLike, *, half: bool = False, overwrite: bool = False, **record: Any) -> None:
     """Write a registered model's weights with its name and arguments. `record` holds other `WeightsRecord` fields."""
-    model = _unwrapped(model)
+    model = unwrapped(model)
     write_weights(path, model.state_dict(), WeightsRecord(**describe(model), **record), half=half, overwrite=overwrite)
-
-
-def describe(model: nn.Module) -> dict[str, Any]:
-    """A registered model's name and arguments, as JSON values from which it can be built again.
-
-    A registered model that is held under an argument's name is described in that argument's place.
-    """
-    origin = _origin(model)
-    if origin is None:
-        raise ValueError(f"{type(model).__name__} has no name to save it under; decorate it with register_model")
-    arguments = dict(origin.arguments)
-    for key, value in arguments.items():
-        held = getattr(_unwrapped(model), key, None)
-        if isinstance(held, nn.Module) and _origin(held) is not None:
-            arguments[key] = describe(held)
-            continue
-        try:
-            json.dumps(value)
-        except TypeError:
-            raise ValueError(
-                f"{origin.name}'s argument {key}={value!r} cannot be stored; use numbers, text, lists or dicts"
-            ) from None
-    return {"model": origin.name, "arguments": arguments}
-
-
-def spec_of(model: nn.Module | str) -> ModelSpec:
-    """A model's own `spec` attribute, or what was declared when it was registered, or else the defaults."""
-    if isinstance(model, str):
-        return _entry(model).spec
-    own, origin = getattr(_unwrapped(model), "spec", None), _origin(model)
-    if isinstance(own, ModelSpec):
-        return own
-    if origin is None:
-        return ModelSpec()
-    scale = origin.arguments.get("scale")
-    return replace(origin.spec, scale=scale) if isinstance(scale, int) else origin.spec
-
-
-def _recording_origin(builder: Builder, name: str, spec: ModelSpec) -> Builder:
-    """Make `builder` note its arguments on each model, whether it is called through `create_model` or directly."""
-    signature = inspect.signature(builder)
-
-    def note(model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        arguments = {}
-        for key, value in bound.arguments.items():
-            kind = signature.parameters[key].kind
-            if kind is inspect.Parameter.VAR_KEYWORD:
-                arguments.update(value)
-            elif kind is not inspect.Parameter.VAR_POSITIONAL:
-                arguments[key] = value
-        model.__dict__["_lfrestore_origin"] = _Origin(name, arguments, spec)
-
-    if isinstance(builder, type):
-        initialise = inspect.unwrap(builder.__init__)  # type: ignore[misc]
-
-        @functools.wraps(initialise)
-        def initialise_and_note(self: nn.Module, *args: Any, **kwargs: Any) -> None:
-            initialise(self, *args, **kwargs)
-            if type(self) is builder:  # A subclass is another model.
-                note(self, args, kwargs)
-
-        builder.__init__ = initialise_and_note  # type: ignore[misc]
-        return builder
-
-    @functools.wraps(builder)
-    def build_and_note(*args: Any, **kwargs: Any) -> nn.Module:
-        model = builder(*args, **kwargs)
-        note(model, args, kwargs)
-        return model
-
-    return cast(Builder, build_and_note)
 
 
 def _build(name: str, arguments: dict[str, Any]) -> nn.Module:
@@ -202,7 +132,13 @@ def _build(name: str, arguments: dict[str, Any]) -> nn.Module:
         is_description = isinstance(value, dict) and value.keys() == {"model", "arguments"}
         return _build(value["model"], value["arguments"]) if is_description else value
 
-    return _entry(name).build(**{key: revived(value) for key, value in arguments.items()})
+    entry = _entry(name)
+    try:
+        model = entry.build(**{key: revived(value) for key, value in arguments.items()})
+    except TypeError as error:
+        raise ValueError(f"{name} cannot be built from the arguments {arguments}: {error}") from error
+    rename(model, name, entry.spec)
+    return model
 
 
 def _conflicts(record: WeightsRecord, arguments: dict[str, Any]) -> str:
@@ -237,20 +173,6 @@ def _entry(name: str) -> _Entry:
     if name not in _entries:
         raise unknown_name("model", name, _entries)
     return _entries[name]
-
-
-def _unwrapped(model: nn.Module) -> nn.Module:
-    """The module inside `torch.compile`'s wrapper."""
-    return getattr(model, "_orig_mod", model)
-
-
-def _origin(model: nn.Module) -> _Origin | None:
-    return _unwrapped(model).__dict__.get("_lfrestore_origin")
-
-
-def _is_built_in(builder: Callable[..., nn.Module]) -> bool:
-    source = inspect.unwrap(builder)
-    return getattr(source, "func", source).__module__.startswith(f"{__package__}.models.")
 
 
 def _load_built_ins() -> None:

@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from .files import PathLike, atomic_file
+from .files import PathLike, as_path, atomic_file
 
 FORMAT_VERSION = 1
 SHIPPED_FOLDER = Path(__file__).with_name("pretrained")
@@ -40,13 +40,14 @@ def write_weights(
         if half and not torch.equal(tensors[key].isfinite(), tensor.isfinite().cpu()):
             raise ValueError(f"{key} does not fit in fp16; save it with half=False")
     metadata = {key: value if isinstance(value, str) else json.dumps(value) for key, value in asdict(record).items()}
-    with atomic_file(Path(path), overwrite) as temporary:
+    with atomic_file(as_path(path), overwrite) as temporary:
         temporary.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
 def read_record(path: PathLike) -> WeightsRecord:
     """The metadata of a weights file, without its tensors."""
-    if not Path(path).is_file():
+    path = as_path(path)
+    if not path.is_file():
         raise FileNotFoundError(f"no weights file at {path}")
     try:
         with safetensors.safe_open(path, "pt") as file:
@@ -69,7 +70,7 @@ def read_record(path: PathLike) -> WeightsRecord:
 
 def read_state(path: PathLike) -> dict[str, Tensor]:
     read_record(path)  # For its clear errors.
-    return safetensors.torch.load_file(path)
+    return safetensors.torch.load_file(as_path(path))
 
 
 def load_state(model: nn.Module, state: Mapping[str, Tensor], source: PathLike) -> None:

@@ -87,6 +87,8 @@ def test_help_has_an_example(run, command):
         ("restore scene/disparity.pfm -o out", "is a disparity map"),
         ("disparity scene -o out.pfm --model oacc", "takes 5x5 views"),
         ("disparity scene -o out.pfm --model bicubic", "estimates no disparity"),
+        ("restore scene -o scene/view_01_01.png/out", "not a writable folder"),
+        ("train oacc -o out arguments.max_disparity=2.5", "cannot be built"),
         ("train nothing -o out", "unknown recipe"),
     ],
 )

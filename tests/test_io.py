@@ -106,6 +106,7 @@ def test_a_running_index_needs_a_grid_unless_square(tmp_path):
         (["view_1_1.png", "view_1_2.png", "view_2_2.png"], "view 2, 1 is missing"),
         (["1.png", "2.png", "4.png", "99999999999999.png"], "view 3 is missing"),
         (["view_1_1.png", "view_01_01.png"], "are the same view"),
+        ([f"out_08_0{v}.png" for v in range(4)], "one line of views or a running index"),
         (["a1.png", "b1.png"], "could be the views"),
     ],
 )
@@ -167,6 +168,12 @@ def test_overwriting_a_folder_replaces_the_light_field_and_nothing_else(tmp_path
     (tmp_path / "notes.txt").write_text("mine")
     lfr.save(torch.rand(1, 2, 1, 5, 7), tmp_path, overwrite=True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["notes.txt", "view_01_01.png", "view_01_02.png"]
+
+
+def test_views_are_not_saved_where_others_would_be_read(tmp_path):
+    write_views(tmp_path, [f"input_{index}.png" for index in range(9)])
+    with pytest.raises(FileExistsError, match="another light field"):
+        lfr.save(light_field(), tmp_path, overwrite=True)
 
 
 @pytest.mark.parametrize("existing", [False, True])

@@ -3,14 +3,14 @@ import torch
 import torch.nn.functional as F
 
 import lfrestore as lfr
-from lfrestore import metrics, ops
+from lfrestore import metrics, ops, registry
 from lfrestore.data import SceneSettings, render_scenes
 from lfrestore.devices import computing_in
 from lfrestore.models.oht.layers import MixLayer, Reconstructor
-from lfrestore.registry import spec_of
+from lfrestore.origin import spec_of
 from lfrestore.weights import SHIPPED_FOLDER, read_record
 
-BUILT_IN = lfr.list_models()
+BUILT_IN = sorted(set(lfr.list_models()) & registry._built_in)
 SHIPPED = sorted(SHIPPED_FOLDER.glob("oht*.safetensors"))
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -129,6 +129,10 @@ def test_plane_sweep_in_any_range_and_in_any_chunks(monkeypatch):
     for candidates in (1, 3):
         monkeypatch.setitem(lfr.models.plane_sweep._SAMPLES_AT_ONCE, "cpu", candidates * 3 * 48 * 56)
         torch.testing.assert_close(model(x), at_once, atol=1e-3, rtol=0)
+
+
+def test_plane_sweep_answers_zero_on_blank_views():
+    assert lfr.create_model("plane_sweep")(torch.full((1, 3, 4, 1, 9, 11), 0.7)).abs().max() < 0.05
 
 
 def test_ohts_maps_hold_beyond_its_disparity_models_range():

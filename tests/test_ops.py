@@ -47,6 +47,14 @@ def test_dilated_plane_conv_is_conv2d_on_epis():
     torch.testing.assert_close(ops.to_epi(ops.plane_conv(x, weight, "vw", dilation=(1, 3)), "vw"), expected)
 
 
+@pytest.mark.parametrize("views", [1, 2, 3, 4])
+@pytest.mark.parametrize("taps", [3, 5])
+def test_bfloat16_weight_gradient_on_a_short_axis(views, taps):
+    x, weight = random(2, 2, views, 48, 4, 16), random(48, 48, taps, 3).requires_grad_()
+    exact, rounded = (torch.autograd.grad(ops.plane_conv(t, weight, "vw").sum(), weight)[0] for t in (x, x.bfloat16()))
+    assert (rounded - exact).norm() < 0.02 * exact.norm()
+
+
 def test_angular_self_attention_follows_the_equations():
     x, value, output = random(2, 2, 3, 4, 5, 7) * random(2, 2, 3, 4, 1, 1) * 6, random(4, 4), random(4, 4)
     views = x.flatten(1, 2).numpy()

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 import lfrestore as lfr
-from lfrestore.registry import describe, spec_of
+from lfrestore.origin import describe, spec_of
 from lfrestore.weights import SHIPPED_FOLDER, read_record
 
 
@@ -67,6 +67,31 @@ def test_a_model_built_directly_describes_itself(tmp_path):
 def test_a_compiled_model_keeps_its_spec_and_name():
     compiled = torch.compile(lfr.create_model("bicubic", scale=3))
     assert (spec_of(compiled).scale, describe(compiled)["model"]) == (3, "bicubic")
+
+
+def test_subclasses_and_wrappers_keep_the_spec():
+    class Child(define_gain()):
+        pass
+
+    assert (
+        spec_of(Child())
+        == spec_of(torch.nn.DataParallel(lfr.create_model("gain")))
+        == lfr.ModelSpec("paired", color="any")
+    )
+    with pytest.raises(ValueError, match="Child has no name"):
+        describe(Child())
+
+
+def test_one_class_under_two_names_with_a_fixed_scale():
+    class Net(torch.nn.Module):
+        pass
+
+    for color in ("luma", "rgb"):
+        lfr.register_model(f"net_{color}", "super_resolution", scale=2, color=color)(Net)
+    model = lfr.create_model("net_luma", scale=2)
+    assert (describe(model)["model"], spec_of(model).color) == ("net_luma", "luma")
+    with pytest.raises(ValueError, match="scale 2 only"):
+        lfr.create_model("net_luma", scale=4)
 
 
 def test_ohts_file_holds_its_disparity_model(tmp_path):

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -54,6 +56,28 @@ def test_all_tiles_get_one_frame_mean():
     assert ops.frame_mean(torch.ones(2, 2)) == 1
 
 
+def test_a_model_compiled_as_one_graph_gets_the_frame_means_too():
+    model = ops.AngularSelfAttention(3)
+    model.spec = ModelSpec("paired", scale=1, tile_margin=0)
+    x = torch.rand(2, 3, 3, 8, 16) * torch.rand(2, 3, 1, 1, 16)
+    compiled = torch.compile(model, fullgraph=True, backend="eager")
+    for scene in (x, 1 - x):
+        torch.testing.assert_close(lfr.restore(scene, compiled, tile=8).data, lfr.restore(scene, model, tile=8).data)
+
+
+def test_progress_shows_during_one_long_tile(monkeypatch, capsys):
+    monkeypatch.setattr("lfrestore.progress._QUIET_SECONDS", 0.1)
+
+    def wait_for_the_bar(x):
+        for _ in range(600):
+            if "restoring" in capsys.readouterr().err:
+                return x
+            time.sleep(0.05)
+        pytest.fail("no progress was shown")
+
+    lfr.restore(torch.rand(1, 2, 1, 4, 5), Function(wait_for_the_bar, scale=1))
+
+
 def test_a_luma_model_gets_luma_and_chroma_is_enlarged_bicubically():
     x = torch.rand(2, 3, 3, 6, 7)
     result = ops.rgb_to_ycbcr(lfr.restore(x, Function(doubled), clamp=False).data)
@@ -94,7 +118,9 @@ def test_a_disparity_model_fills_in_the_disparity():
 
 def test_tiles_stop_growing_with_the_frame():
     spec = lfr.create_model("oht_b").spec
-    tiles = [choose_tile((5, 5), (side, side), spec, 4, torch.device("cpu"), "fp32") for side in (64, 2000, 20000)]
+    tiles = [
+        choose_tile((5, 5), (side, side), spec, 4, torch.device("cpu"), "fp32", 2**40) for side in (64, 2000, 20000)
+    ]
     assert tiles[0] == 64 < tiles[1] == tiles[2] < 400
 
 

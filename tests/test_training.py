@@ -52,6 +52,20 @@ def test_any_callable_as_the_loss_and_nan_stops_the_run(tmp_path):
     assert not (tmp_path / "last.safetensors").exists()
 
 
+def test_ctrl_c_keeps_the_weights(tmp_path):
+    calls = []
+
+    def loss(output, target):
+        calls.append(None)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return (output - target).abs().mean()
+
+    with pytest.raises(KeyboardInterrupt):
+        lfr.train("small_net", out=tmp_path, steps=9, loss=loss, **SMALL)
+    assert read_record(tmp_path / "last.safetensors").recipe["steps"] == 2
+
+
 @pytest.mark.parametrize("path", sorted(SHIPPED_RECIPES.glob("*.yaml")), ids=lambda path: path.stem)
 def test_shipped_recipes_run(tmp_path, path):
     recipe = load_recipe(path.stem, ["steps=1", "batch=2", "patch=6", "textures=1", "scenes.layers=2"])

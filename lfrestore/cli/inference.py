@@ -34,10 +34,10 @@ def restore(
 
     Example: lfrestore restore scenes/cotton -o cotton_x4 --model oht_t --scale 4 --views 5x5
     """
-    from .. import inference, io, registry
+    from .. import inference, io, origin
 
     network = _trained_model(model, "oht_t", weights, {} if scale is None else {"scale": scale})
-    if registry.spec_of(network).task == "disparity":
+    if origin.spec_of(network).task == "disparity":
         raise ValueError("this model estimates disparity; run it with `lfrestore disparity`")
     jobs = _destinations(inputs, out)
     for destination, source in jobs.items():
@@ -77,7 +77,7 @@ def disparity(
 
     Example: lfrestore disparity scenes/cotton -o cotton.pfm --model oacc --views 5x5
     """
-    from .. import inference, io, metrics, registry
+    from .. import inference, io, metrics, origin, registry
 
     if Path(out).suffix.lower() != ".pfm":
         raise ValueError(f"a disparity map is written as .pfm, got {out}")
@@ -86,7 +86,7 @@ def disparity(
         raise ValueError("--range is for plane_sweep; a trained model keeps the range that it learnt")
     arguments = {} if limits is None else {"min_disparity": limits[0], "max_disparity": limits[1]}
     network = _trained_model(model, "plane_sweep", weights, arguments)
-    if registry.spec_of(network).task != "disparity":
+    if origin.spec_of(network).task != "disparity":
         raise ValueError(f"this model estimates no disparity; use {' or '.join(registry.list_models('disparity'))}")
     light_field = read_input(source, views, grid)
     estimate = inference.restore(light_field, network, device=device, precision=precision, tile=tile).disparity

@@ -33,12 +33,12 @@ def models() -> None:
 
     Example: lfrestore models
     """
-    from ..registry import list_models, spec_of
+    from ..registry import list_models, task_of
     from ..weights import shipped_weights
 
     rows = [("model", "task", "shipped weights")]
     for name in list_models():
-        rows.append((name, spec_of(name).task, ", ".join(path.stem for path in shipped_weights(name)) or "-"))
+        rows.append((name, task_of(name), ", ".join(path.stem for path in shipped_weights(name)) or "-"))
     width = max(len(row[0]) for row in rows)
     for name, task, shipped in rows:
         print(f"{name:{width}}  {task:16}  {shipped}")

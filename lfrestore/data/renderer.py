@@ -58,14 +58,18 @@ class Dice:
     def __init__(self, seed: int, device: torch.device) -> None:
         self.generator, self.device = torch.Generator().manual_seed(seed), device
 
+    def sent(self, values: Tensor) -> Tensor:
+        # CUDA stages the values before it returns; MPS would read them after they are freed.
+        return values.to(self.device, non_blocking=self.device.type == "cuda")
+
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
-        return (low + (high - low) * torch.rand(shape, generator=self.generator)).to(self.device, non_blocking=True)
+        return self.sent(low + (high - low) * torch.rand(shape, generator=self.generator))
 
     def log_uniform(self, low: float, high: float, *shape: int) -> Tensor:
         return self.uniform(math.log(low), math.log(high), *shape).exp()
 
     def normal(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self.generator).to(self.device, non_blocking=True)
+        return self.sent(torch.randn(shape, generator=self.generator))
 
     def chance(self, probability: float, *shape: int) -> Tensor:
         return self.uniform(0, 1, *shape) < probability
@@ -172,7 +176,7 @@ def _texture(dice: Dice, textures: Tensor, count: int, fine: tuple[int, int], lu
     angle = dice.uniform(-math.pi, math.pi, count)
     angle = torch.where(dice.chance(0.4, count), (angle / (math.pi / 2)).round() * (math.pi / 2) + angle / 40, angle)
     zoom = 0.75 * 4 ** (dice.uniform(0, 1, count, 1, 1) ** 3) * dice.log_uniform(1, 1.3, count, 2, 1)
-    extent = torch.tensor(fine[::-1]).to(dice.device, non_blocking=True) / (_OVERSAMPLING * textures.shape[-1])
+    extent = dice.sent(torch.tensor(fine[::-1])) / (_OVERSAMPLING * textures.shape[-1])
     turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], -1).view(count, 2, 2)
     transform = turn / zoom * extent
     ys, xs = ((2 * torch.arange(length, device=dice.device) + 1) / length - 1 for length in fine)

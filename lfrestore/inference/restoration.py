@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 from ..devices import choose_device, choose_precision, computing_in
 from ..lightfield import LightField, as_light_field
-from ..memory import allocate_views
+from ..memory import allocate_views, available_bytes, is_out_of_memory
 from ..ops.statistics import supplying_frame_means
-from ..registry import create_model, spec_of
+from ..origin import spec_of
+from ..progress import progress_bar
+from ..registry import create_model
 from ..spec import ModelSpec
 from .color import from_model, to_model
 from .statistics import estimate_frame_means
@@ -66,12 +67,18 @@ def restore(
         job = _Job(source, network, spec, scale, device, precision)
         leading = () if spec.task == "disparity" else source.data.shape[:3]
         output = allocate_views((*leading, *(scale * n for n in source.size)), "the output", source.data.device)
-        tile = min(tile or choose_tile(source.grid, source.size, spec, scale, device, precision), max(source.size))
+        # The system counts the output's pages only once they are written.
+        room = available_bytes(device) - (0 if device.type == "cuda" else output.nbytes)
+        tile = min(
+            tile or choose_tile(source.grid, source.size, spec, scale, device, precision, room), max(source.size)
+        )
         while True:
             try:
                 job.fill(output, tile, progress)
                 break
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if tile <= SMALLEST_TILE:
                     raise MemoryError(
                         f"{device} ran out of memory even on {tile}-pixel tiles; "
@@ -94,7 +101,7 @@ class _Job:
 
     def fill(self, output: Tensor, tile: int, progress: bool) -> None:
         tiles = plan_tiles(self.source.size, tile, self.spec)
-        with tqdm(total=len(tiles), desc="restoring", unit="tile", delay=2, leave=False, disable=not progress) as bar:
+        with progress_bar("restoring", len(tiles), unit="tile", disable=not progress) as bar:
             window = tile + 2 * self.spec.tile_margin
             means = estimate_frame_means(self.run, self.source.size, window) if len(tiles) > 1 else []
             for rows, columns in tiles:
@@ -116,8 +123,8 @@ class _Job:
 
 
 def _in_turn(means: list[Tensor]) -> Callable[[Tensor], Tensor]:
-    remaining = iter(means)
-    return lambda _: next(remaining).clone()
+    remaining = list(means)
+    return lambda _: remaining.pop(0).clone()
 
 
 @contextmanager

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from ..memory import available_bytes
 from ..spec import ModelSpec
 
 SMALLEST_TILE = 8
@@ -47,14 +46,23 @@ def _spans(length: int, tile: int, spec: ModelSpec) -> list[Span]:
 
 
 def choose_tile(
-    grid: tuple[int, int], size: tuple[int, int], spec: ModelSpec, scale: int, device: torch.device, precision: str
+    grid: tuple[int, int],
+    size: tuple[int, int],
+    spec: ModelSpec,
+    scale: int,
+    device: torch.device,
+    precision: str,
+    room: int,
 ) -> int:
-    """The largest tile within a fixed budget of working memory, which does not grow with the frame."""
+    """The largest tile within a fixed budget of working memory, which does not grow with the frame.
+
+    `room` is the free memory in bytes, half of which may be used at most.
+    """
     value_bytes = 4 if precision == "fp32" else 2
     pixel_bytes = math.prod(grid) * (spec.working_values * value_bytes + _COLOR_VALUES * 4 * scale**2)
     # On a wide grid the budget stretches, where memory allows, so that margins do not take most of the time.
     wanted = max(_WORKING_BYTES.get(device.type, _DEFAULT_WORKING_BYTES), (6 * spec.tile_margin) ** 2 * pixel_bytes)
-    pixels = min(wanted, available_bytes(device) // 2) // pixel_bytes
+    pixels = min(wanted, room // 2) // pixel_bytes
     if math.prod(size) <= pixels:
         return max(size)
     side = math.isqrt(pixels)

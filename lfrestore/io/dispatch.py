@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ..files import PathLike, check_unused
+from ..files import PathLike, as_path, check_writable
 from ..lightfield import LightField, as_light_field
 from .folder import load_folder, save_folder
 from .h5 import load_h5, save_h5
@@ -43,7 +43,7 @@ def save(value: LightField | Tensor, path: PathLike, *, bits: int = 8, overwrite
         overwrite: replace what is there. In a folder, only the views and the disparity map are replaced.
     """
     kind = check_destination(path, bits=bits, overwrite=overwrite)
-    path = Path(path).expanduser()
+    path = as_path(path)
     if kind == "pfm":
         disparity = value.disparity if isinstance(value, LightField) else value
         if disparity is None or disparity.ndim != 2:
@@ -59,7 +59,7 @@ def save(value: LightField | Tensor, path: PathLike, *, bits: int = 8, overwrite
 
 
 def check_source(path: PathLike) -> Path:
-    source = Path(path).expanduser()
+    source = as_path(path)
     if not source.exists():
         raise FileNotFoundError(f"no file or folder at {source}")
     return source
@@ -69,8 +69,8 @@ def check_destination(path: PathLike, *, bits: int = 8, overwrite: bool = False)
     """The format that `save` would write, "folder", "h5" or "pfm", or the error that it would raise."""
     if bits not in (8, 16):
         raise ValueError(f"bits (--bits) must be 8 or 16, got {bits}")
-    target = Path(path).expanduser()
-    check_unused(target, overwrite)
+    target = as_path(path)
+    check_writable(target, overwrite)
     suffix = target.suffix.lower()
     if target.is_dir() or not suffix or os.fspath(path).endswith(("/", os.sep)):
         if target.is_file():

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm.auto import tqdm
 
 from ..files import staging_folder
 from ..lightfield import LightField, central_slices
 from ..memory import allocate_views
+from ..progress import progress_bar
 from .image import read_image, write_image
 from .pfm import load_disparity, save_disparity
-from .view_names import OWN_NAME, find_views
+from .view_names import OWN_NAME, check_no_rival_views, find_views
 
 _OWN_DISPARITY, _HCI_DISPARITY = "disparity.pfm", "gt_disp_lowres.pfm"
 
@@ -43,6 +43,8 @@ def load_folder(folder: Path, views: tuple[int, int] | None, grid: tuple[int, in
 
 def save_folder(light_field: LightField, folder: Path, bits: int) -> None:
     """Write the views aside, and move them in once they are all there. Other files in the folder stay."""
+    if folder.is_dir():
+        check_no_rival_views(folder, light_field.grid[0] * light_field.grid[1])
     with staging_folder(folder if folder.is_dir() else folder.parent) as staging:
         finished = staging / "views"
         finished.mkdir()
@@ -73,11 +75,11 @@ def save_folder(light_field: LightField, folder: Path, bits: int) -> None:
 def _for_each_view(work: Callable[[int, int], None], grid: tuple[int, ...], label: str) -> None:
     """OpenCV and NumPy release the interpreter's lock, so threads use every core."""
     places = list(itertools.product(*map(range, grid)))
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+    with progress_bar(label, len(places), unit="view") as bar, ThreadPoolExecutor(torch.get_num_threads()) as pool:
         results = pool.map(work, *zip(*places, strict=True))
         try:
-            for _ in tqdm(results, label, len(places), leave=False, unit="view", delay=2, disable=None):
-                pass
+            for _ in results:
+                bar.update()
         finally:
             pool.shutdown(cancel_futures=True)
 

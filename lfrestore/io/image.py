@@ -5,14 +5,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..files import PathLike
+from ..files import PathLike, as_path
 
 IMAGE_SUFFIXES = (".png", ".bmp", ".jpg", ".jpeg", ".tif", ".tiff")
 
 
 def find_images(folder: PathLike) -> list[Path]:
     """The images in `folder` and below it, in a fixed order."""
-    paths = sorted(path for path in Path(folder).rglob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
+    paths = sorted(path for path in as_path(folder).rglob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
     if not paths:
         raise FileNotFoundError(f"no images ({', '.join(IMAGE_SUFFIXES)}) in {folder}")
     return paths

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..files import PathLike, atomic_file
+from ..files import PathLike, as_path, atomic_file
 from .image import decode, encode
 
 
 def load_disparity(path: PathLike) -> Tensor:
     """A `.pfm` file as an (H, W) float32 tensor."""
-    pixels = decode(Path(path))
+    pixels = decode(as_path(path))
     if pixels.ndim != 2 or pixels.dtype != np.float32:
         raise ValueError(f"{path} holds {pixels.dtype} values of shape {pixels.shape}; expected one float channel")
     return torch.from_numpy(pixels)

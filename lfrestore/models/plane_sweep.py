@@ -12,6 +12,7 @@ from ..registry import register_model
 from ..spec import ModelSpec
 
 _SATURATION = 0.003  # Differences well above this count alike, so views that an occluder hides cannot outvote the rest.
+_PULL_TO_ZERO = 1e-3  # Settles blank regions, where every candidate fits.
 _EDGE_VARIANCE = 1e-4  # Contrast under the root of this is no edge for the guided filter.
 _SAMPLES_AT_ONCE = {"cpu": 2**20, "cuda": 2**25}  # A CPU wants its cache; a GPU wants few launches.
 
@@ -21,7 +22,7 @@ class PlaneSweep(nn.Module):
     """(B, U, V, C, H, W) to the centre view's (B, H, W) disparity, for any grid of two views or more.
 
     It matches the centre view against the views of its row and column. Costs are smoothed by a guided filter, which
-    keeps edges, and a parabola through the best three candidates gives the fraction.
+    keeps edges, and a V through the best three candidates gives the fraction.
 
     Args:
         min_disparity: the lowest candidate, in pixels per view step.
@@ -74,7 +75,8 @@ class PlaneSweep(nn.Module):
         smooth = _GuidedFilter(x[:, row, column].mean(1, keepdim=True), self.radius)
         lowest = _RunningMinimum(x.new_full((batch, 1, height, width), math.inf))
         for chunk in candidates.split(at_once):
-            lowest.update(smooth(torch.stack([_matching_cost(line, chunk) for line in lines]).sum(0)))
+            costs = smooth(torch.stack([_matching_cost(line, chunk) for line in lines]).sum(0))
+            lowest.update(costs + _PULL_TO_ZERO * chunk.abs()[:, None, None])
         return self.min_disparity + lowest.position() * ((self.max_disparity - self.min_disparity) / (count - 1))
 
 
@@ -133,5 +135,5 @@ class _RunningMinimum:
 
     def position(self) -> Tensor:
         """(B, H, W) in candidates. At the ends of the range a neighbour is infinite, and the fraction is zero."""
-        fraction = 0.5 * (self.before - self.after) / (self.before + self.after - 2 * self.cost)
+        fraction = 0.5 * (self.before - self.after) / (torch.maximum(self.before, self.after) - self.cost)
         return (self.index + fraction.nan_to_num(0, 0, 0)).squeeze(1)

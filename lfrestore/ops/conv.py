@@ -66,12 +66,16 @@ def plane_conv(
     taps = weight.reshape(*weight.shape, *[1] * (3 - len(plane)))
     taps = taps.permute(0, 1, *(2 + weight_axes.index(axis) for axis in volume))
     spacing = [dilations[plane.index(axis)] if axis in plane else 1 for axis in volume]
+    padding = [count // 2 * step for count, step in zip(taps.shape[2:], spacing, strict=True)]
     folded = x.permute(order).contiguous()
+    if x.is_cpu and x.dtype == torch.bfloat16 and folded.shape[2] <= 2 * padding[0]:
+        # oneDNN's bfloat16 weight gradient is garbage when the first axis is shorter than its taps.
+        folded, padding[0] = F.pad(folded, [0] * 6 + [padding[0]] * 2), 0
     y = F.conv3d(
         folded.flatten(0, 1).movedim(-1, 1),
         taps.to(x.dtype),
         None if bias is None else bias.to(x.dtype),
-        padding=[count // 2 * step for count, step in zip(taps.shape[2:], spacing, strict=True)],
+        padding=padding,
         dilation=spacing,
     )
     if slope != 1:

@@ -9,7 +9,7 @@ import pydantic
 import yaml
 
 from ..data import SceneSettings
-from ..files import PathLike
+from ..files import PathLike, as_path
 from ..suggest import unknown_name
 
 SHIPPED_RECIPES = Path(__file__).with_name("recipes")
@@ -49,6 +49,8 @@ def checked_recipe(values: dict[str, Any]) -> Recipe:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
         raise ValueError(f"recipe key {key}: {first['msg']}, got {first['input']!r}") from None
+    if not recipe.grids:
+        raise ValueError("recipe key grids: expected at least one, as in {5x5: 1}")
     if recipe.steps is None and recipe.minutes is None:
         raise ValueError("a recipe needs a budget: steps=N or minutes=M")
     return recipe
@@ -61,7 +63,7 @@ def recipe_values(recipe: Recipe) -> dict[str, Any]:
 
 def load_recipe(source: PathLike, overrides: Sequence[str] = ()) -> Recipe:
     """Read a YAML file, or a shipped recipe by name, and apply overrides such as "scenes.layers=3"."""
-    path = Path(source)
+    path = as_path(source)
     if not path.is_file():
         shipped = {file.stem: file for file in SHIPPED_RECIPES.glob("*.yaml")}
         if str(source) not in shipped:

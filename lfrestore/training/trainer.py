@@ -17,18 +17,23 @@ from tqdm.auto import tqdm
 from ..data import texture_bank
 from ..data.batches import Batch, SyntheticBatches
 from ..devices import choose_device, choose_precision, computing_in
-from ..files import PathLike, check_unused
+from ..files import PathLike, as_path, check_writable
 from ..inference.tiling import measure_scale
 from ..lightfield import parse_grid
-from ..registry import create_model, describe, save_model, spec_of
+from ..memory import is_out_of_memory
+from ..origin import describe, spec_of
+from ..progress import progress_bar
+from ..registry import create_model, save_model
 from ..suggest import unknown_name
 from ..weights import read_state
 from .recipe import Recipe, checked_recipe, recipe_values
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
-_WARM_UP, _DECAY = 0.02, 0.7  # Shares of the budget over which the learning rate rises, and falls to zero.
-_SECONDS_BETWEEN_SAVES = 60
+_WARM_UP_STEPS = 100
+_DECAY = 0.7  # The share of the budget over which the learning rate falls to zero.
+_SECONDS_BETWEEN_SAVES = 60.0
+_BAR_LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
 
 
 def train(
@@ -52,8 +57,8 @@ def train(
     recipe = checked_recipe(recipe_values(recipe or Recipe()) | settings)
     if recipe.model is None:
         raise ValueError("the recipe names no model; add model=NAME")
-    folder = Path(out)
-    check_unused(folder, overwrite)
+    folder = as_path(out)
+    check_writable(folder, overwrite)
     device = choose_device(device)
     precision = choose_precision(precision, device, "fp16")
     if not isinstance(model, nn.Module):
@@ -62,54 +67,91 @@ def train(
             model = create_model(recipe.model, **recipe.arguments)
     if recipe.start_from is not None:
         _start_from(model, recipe.start_from)
-    optimizer = _optimizer(model.to(device), recipe)
+    learner = _Learner(model.to(device), recipe, loss, device, precision)
     batches = _batches(model, recipe, device)
-    scaler = torch.amp.GradScaler(device.type, enabled=precision == "fp16")
 
-    def save(steps: int, scenes: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    weights = folder / "last.safetensors"
+    warm_up = min(_WARM_UP_STEPS, (recipe.steps or math.inf) / 10)
+    next_save = _SECONDS_BETWEEN_SAVES
+    model.train()
+    with (
+        (folder / "log.csv").open("w", newline="", buffering=1) as file,
+        progress_bar("training", 1.0, bar_format=_BAR_LAYOUT, mininterval=1) as bar,
+    ):
+        log = csv.writer(file)
+        log.writerow(["step", "seconds", "learning_rate", "loss"])
+        try:
+            for step, (done, seconds) in enumerate(_budget(recipe), 1):
+                rate = recipe.learning_rate * min(1, step / warm_up, (1 - done) / _DECAY)
+                value = learner.step(next(batches), rate)
+                log.writerow([step, f"{seconds:.2f}", f"{rate:.3g}", f"{value:.6g}"])
+                bar.set_postfix(step=step, loss=value, refresh=False)
+                bar.update(done - bar.n)
+                if seconds > next_save:
+                    learner.save(weights)
+                    next_save = seconds + _SECONDS_BETWEEN_SAVES
+        except KeyboardInterrupt:
+            learner.save(weights)
+            bar.write(f"Stopped after {learner.steps} steps; wrote {weights}")
+            raise
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise MemoryError(f"{device} ran out of memory; lower batch={recipe.batch} or patch=") from None
+            raise
+    learner.save(weights)
+    return model.eval()
+
+
+class _Learner:
+    """A model with its optimiser, and what it has seen."""
+
+    def __init__(
+        self, model: nn.Module, recipe: Recipe, loss: Loss | None, device: torch.device, precision: str
+    ) -> None:
+        self.model, self.recipe, self.loss, self.device, self.precision = model, recipe, loss, device, precision
+        self.optimizer = _optimizer(model, recipe)
+        # A mean over millions of pixels has gradients that the default scale would leave subnormal in fp16.
+        self.scaler = torch.amp.GradScaler(device.type, 2.0**20, growth_interval=200, enabled=precision == "fp16")
+        self.steps = self.scenes = 0
+
+    def step(self, batch: Batch, learning_rate: float) -> float:
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate
+        self.optimizer.zero_grad()
+        with computing_in(self.precision, self.device):
+            error = self._objective(batch)
+        with computing_in("fp32", self.device):  # Each gradient takes the type of its forward pass, and no TF32.
+            self.scaler.scale(error).backward()
+        self.scaler.unscale_(self.optimizer)
+        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        if not math.isfinite(value := error.item()):
+            raise FloatingPointError(
+                f"the loss became {value} at step {self.steps + 1}; try a lower learning_rate, or precision fp32"
+            )
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.steps, self.scenes = self.steps + 1, self.scenes + len(batch[0])
+        return value
+
+    def save(self, path: Path) -> None:
+        recipe = self.recipe
         source = "drawn textures" if recipe.photos is None else "drawn textures and photographs"
         # Paths are cut to their names, since weights files are passed around.
         paths = {key: getattr(recipe, key).name for key in ("photos", "start_from") if getattr(recipe, key)}
         save_model(
-            model,
-            folder / "last.safetensors",
+            self.model,
+            path,
             overwrite=True,
-            recipe=recipe_values(recipe) | paths | {"steps": steps},
-            training_data=f"{scenes} rendered scenes with {source}",
+            recipe=recipe_values(recipe) | paths | {"steps": self.steps},
+            training_data=f"{self.scenes} rendered scenes with {source}",
         )
 
-    folder.mkdir(parents=True, exist_ok=True)
-    model.train()
-    step = scenes = 0
-    last_save = time.monotonic()
-    with (folder / "log.csv").open("w", newline="", buffering=1) as file, _progress_bar() as bar:
-        log = csv.writer(file)
-        log.writerow(["step", "seconds", "learning_rate", "loss"])
-        for step, (done, seconds) in enumerate(_budget(recipe), 1):
-            rate = recipe.learning_rate * min(1, done / _WARM_UP, (1 - done) / _DECAY)
-            for group in optimizer.param_groups:
-                group["lr"] = rate
-            batch = next(batches)
-            with computing_in(precision, device):
-                error = _objective(model, batch, loss)
-            optimizer.zero_grad()
-            scaler.scale(error).backward()
-            scaler.unscale_(optimizer)
-            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            if not math.isfinite(value := error.item()):
-                raise FloatingPointError(f"the loss became {value} at step {step}; try a lower learning_rate or bf16")
-            scaler.step(optimizer)
-            scaler.update()
-
-            scenes += len(batch[0])
-            log.writerow([step, f"{seconds:.2f}", f"{rate:.3g}", f"{value:.6g}"])
-            bar.set_postfix(step=step, loss=value, refresh=False)
-            bar.update(done - bar.n)
-            if time.monotonic() - last_save > _SECONDS_BETWEEN_SAVES:
-                save(step, scenes)
-                last_save = time.monotonic()
-    save(step, scenes)
-    return model.eval()
+    def _objective(self, batch: Batch) -> Tensor:
+        own = getattr(self.model, "training_loss", None)
+        if self.loss is None and own is not None:
+            return own(batch)
+        return (self.loss or F.l1_loss)(spec_of(self.model).run(self.model, batch[0]), batch[1])
 
 
 def _budget(recipe: Recipe) -> Iterator[tuple[float, float]]:
@@ -121,18 +163,6 @@ def _budget(recipe: Recipe) -> Iterator[tuple[float, float]]:
         if done >= 1:
             return
         yield done, seconds
-
-
-def _progress_bar() -> tqdm:
-    layout = "training: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
-    return tqdm(total=1.0, bar_format=layout, delay=2, mininterval=1)
-
-
-def _objective(model: nn.Module, batch: Batch, loss: Loss | None) -> Tensor:
-    own = getattr(model, "training_loss", None)
-    if loss is None and own is not None:
-        return own(batch)
-    return (loss or F.l1_loss)(spec_of(model).run(model, batch[0]), batch[1])
 
 
 def _batches(model: nn.Module, recipe: Recipe, device: torch.device) -> Iterator[Batch]:

@@ -8,12 +8,15 @@ from torch import Tensor, nn
 
 from ...lightfield import central_slices
 from ...ops import occlusion_maps
-from ...registry import create_model, spec_of
+from ...origin import spec_of
+from ...registry import create_model
 from ..plane_sweep import PlaneSweep
 
 
 def frozen_disparity_model(model: str | nn.Module) -> nn.Module:
     """A copy whose parameters have become buffers: still stored, but beyond the reach of optimisers and counts."""
+    if not isinstance(model, str | nn.Module):
+        raise ValueError(f"disparity must be a model, a model's name or None, got {model!r}")
     frozen = create_model(model, pretrained=True) if isinstance(model, str) else copy.deepcopy(model)
     spec = spec_of(frozen)
     if spec.task != "disparity" or spec.color == "rgb":

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...devices import tf32_convolutions
+
 
 def launch(kernel: Any, programs: int, first: Tensor, *args: Any, **options: Any) -> None:
     """Run `kernel` on the device of its first argument, which need not be the current one."""
@@ -23,5 +25,4 @@ def block_size(length: int, largest: int, smallest: int = 16) -> int:
 
 def dot_precision(x: Tensor) -> str:
     """Follow PyTorch's TF32 switch for convolutions. Three TF32 products are as exact as one in float32."""
-    allowed = torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
-    return "tf32x3" if x.dtype == torch.float32 and not allowed else "tf32"
+    return "tf32x3" if x.dtype == torch.float32 and not tf32_convolutions() else "tf32"
