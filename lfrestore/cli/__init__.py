@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -34,6 +35,9 @@ def overview(context: typer.Context, version: Annotated[bool, typer.Option("--ve
 
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # Our own error names the file that it could not read.
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        # Each layer allocates tens of megabytes, and faulting those in as small pages takes much of a CPU's time.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         status = app(arguments, prog_name="lfrestore", standalone_mode=False)
     except (typer.TyperException, ValueError, OSError, MemoryError, FloatingPointError) as error:
