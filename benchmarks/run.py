@@ -41,7 +41,7 @@ def contenders(case: Case, device: torch.device, compiled: bool) -> dict[str, Ca
     torch.compiler.reset()
     runs = {"plain": call(case.work, "torch")}
     if device.type == "cuda":
-        runs["ours"] = call(case.work, "auto")
+        runs["ours"] = call(case.work, "triton")
     if case.usual_code is not None:
         runs["conv2d"] = call(case.usual_code, "torch")
     if compiled:

@@ -201,7 +201,7 @@ def test_the_kernel_really_runs(op, operands):
 
     assert kernel_ran("triton")
     assert not kernel_ran("torch")
-    assert kernel_ran("auto") == (DEVICE == "cuda" and torch.cuda.get_device_capability()[0] >= 8)
+    assert kernel_ran("auto") == (DEVICE == "cuda" and ops.dispatch._PASSED_ON_A_GPU)
 
 
 def test_custom_op_registrations():

@@ -18,6 +18,8 @@ _HAS_COMPILER = bool(os.environ.get("CC") or shutil.which("gcc") or shutil.which
 _INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 # Kernels count pixels in int32 and may add a shift as long as the tensor; element offsets are int64.
 _PIXEL_LIMIT = 2**30
+# A kernel is the default only once tests/test_kernels.py has passed on a GPU.
+_PASSED_ON_A_GPU = False
 
 _chosen: Backend = "auto"
 
@@ -41,7 +43,7 @@ def backend(name: Backend) -> Iterator[None]:
 
 def uses_kernel(x: Tensor) -> bool:
     """Whether an op on the light field `x` runs as a Triton kernel."""
-    if _chosen == "torch":
+    if _chosen == "torch" or (_chosen == "auto" and not _PASSED_ON_A_GPU):
         return False
     obstacle = _obstacle(x)
     if _chosen == "auto":
