@@ -187,12 +187,12 @@ def boxes(real_data):
 def test_tiles_do_not_show_on_a_real_scene(boxes):
     small, truth, whole = boxes
     tiled = lfr.restore(small, "oht_t", precision="fp32", tile=96)
-    assert metrics.psnr(tiled, truth) == pytest.approx(metrics.psnr(whole, truth), abs=0.02)
+    assert metrics.psnr(tiled, truth) == pytest.approx(metrics.psnr(whole, truth).item(), abs=0.02)
     assert metrics.psnr(tiled, whole) > 55
 
 
 def test_default_precision_on_a_real_scene(boxes):
     small, truth, exact = boxes
     default = lfr.restore(small, "oht_t")
-    assert metrics.psnr(default, truth) == pytest.approx(metrics.psnr(exact, truth), abs=0.01)
+    assert metrics.psnr(default, truth) == pytest.approx(metrics.psnr(exact, truth).item(), abs=0.01)
     assert metrics.psnr(default, truth) > metrics.psnr(lfr.restore(small, "bicubic"), truth) + 3
