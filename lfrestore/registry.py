@@ -17,7 +17,7 @@ from .files import PathLike
 from .origin import Builder, describe, noting_origin, rename, unwrapped
 from .spec import TASKS, ModelSpec
 from .suggest import unknown_name
-from .weights import WeightsRecord, load_state, read_record, read_state, shipped_weights, write_weights
+from .weights import WeightsRecord, load_state, read_record, read_state, shipped_files, shipped_weights, write_weights
 
 ENTRY_POINT_GROUP = "lfrestore.models"
 
@@ -162,7 +162,7 @@ def _shipped_file(name: str, arguments: dict[str, Any]) -> Path | None:
 
 def _no_shipped_weights(name: str, arguments: dict[str, Any]) -> str:
     asked = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
-    shipped = ", ".join(path.stem for path in sorted({p for known in _entries for p in shipped_weights(known)}))
+    shipped = ", ".join(path.stem for path in shipped_files())
     return f"no weights ship for {name}({asked}); pass weights= (--weights FILE), or use one of: {shipped}"
 
 

@@ -91,7 +91,11 @@ def load_state(model: nn.Module, state: Mapping[str, Tensor], source: PathLike) 
     model.load_state_dict(state)
 
 
+def shipped_files() -> list[Path]:
+    return sorted(SHIPPED_FOLDER.glob("*.safetensors"))
+
+
 def shipped_weights(model: str) -> dict[Path, WeightsRecord]:
     """The files in the package that hold weights for `model`."""
-    records = {path: read_record(path) for path in sorted(SHIPPED_FOLDER.glob("*.safetensors"))}
+    records = {path: read_record(path) for path in shipped_files()}
     return {path: record for path, record in records.items() if record.model == model}

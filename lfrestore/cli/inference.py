@@ -107,9 +107,11 @@ def _trained_model(name: str | None, default: str, weights: Path | None, argumen
 
 def _destinations(inputs: list[Path], out: str) -> dict[str, Path]:
     """Each output path with its input."""
+    from ..io.dispatch import FILE_SUFFIXES
+
     if len(inputs) == 1:
         return {out: inputs[0]}
-    if Path(out).suffix.lower() in (".h5", ".hdf5", ".pfm"):
+    if Path(out).suffix.lower() in FILE_SUFFIXES:
         raise ValueError(f"{len(inputs)} inputs need a folder for OUT, got {out}")
     jobs: dict[str, Path] = {}
     names: dict[str, Path] = {}

@@ -13,6 +13,7 @@ from .h5 import load_h5, save_h5
 from .pfm import load_disparity, save_disparity
 
 _H5_SUFFIXES = (".h5", ".hdf5")
+FILE_SUFFIXES = (*_H5_SUFFIXES, ".pfm")
 
 
 def load(path: PathLike, *, views: tuple[int, int] | None = None, grid: tuple[int, int] | None = None) -> Any:
@@ -76,7 +77,7 @@ def check_destination(path: PathLike, *, bits: int = 8, overwrite: bool = False)
         if target.is_file():
             raise FileExistsError(f"{target} is a file, not a folder; choose another path")
         return "folder"
-    if suffix not in (*_H5_SUFFIXES, ".pfm"):
+    if suffix not in FILE_SUFFIXES:
         raise ValueError(
             f"cannot write {suffix} files; use .h5 or .pfm, or end {target.name} with / for a folder of views"
         )

@@ -73,7 +73,7 @@ class OACC(nn.Module):
         """One pass with occlusion maps from `disparity` if it is given; else a first pass with none provides it."""
         check_light_field(x, "oacc")
         self.spec.check_grid(x.shape[1:3])
-        features = self.features(x.flatten(0, 2)).unflatten(0, x.shape[:3])
+        features = self._view_features(x)
         if disparity is None:
             disparity = self._estimate(features, None)
         return self._estimate(features, occlusion_maps(x, disparity.detach()))
@@ -83,8 +83,11 @@ class OACC(nn.Module):
         views, truth = batch
         maps = occlusion_maps(views, truth)
         maps[: len(maps) // 3] = 1
-        features = self.features(views.flatten(0, 2)).unflatten(0, views.shape[:3])
+        features = self._view_features(views)
         return (self._estimate(features, maps) - truth).abs().mean()
+
+    def _view_features(self, x: Tensor) -> Tensor:
+        return self.features(x.flatten(0, 2)).unflatten(0, x.shape[:3])
 
     def _estimate(self, features: Tensor, maps: Tensor | None) -> Tensor:
         scores = self.aggregation(cost_volume(features, self.candidates, self.matching, maps)).squeeze(1)
