@@ -22,15 +22,21 @@ def test_a_seed_gives_one_scene_and_leaves_global_randomness_alone(textures):
     assert 0 <= first.views.min() < first.views.max() <= 1
 
 
-def test_every_views_disparity_leads_to_the_same_point_in_the_centre_view(textures):
-    """On one slanted plane nothing is hidden, so this holds exactly."""
-    settings = SceneSettings(layers=1, disparity=(3, 3))
+@pytest.mark.parametrize("curved", [0, 1])
+def test_every_views_disparity_leads_to_the_same_point_in_the_centre_view(textures, curved):
+    """On one surface nothing is hidden, so this holds exactly."""
+    settings = SceneSettings(layers=1, disparity=(3, 3), curved=curved)
     scenes = render_scenes(4, (3, 4), (40, 48), textures=textures, settings=settings)
     ys, xs = np.mgrid[8:32, 8:40]
     assert scenes.center_disparity.std((1, 2)).min() > 0
+    assert (scenes.center_disparity.diff(n=2).abs().max() > 1e-4) == bool(curved)
+    assert scenes.center_disparity.abs().max() <= 3
     for b, u, v in np.ndindex(4, 3, 4):
         d = scenes.disparity[b, u, v].numpy()[ys, xs]
-        in_centre = ndimage.map_coordinates(scenes.center_disparity[b], [ys + d * (u - 1), xs + d * (v - 2)], order=1)
+        place = [ys + d * (u - 1), xs + d * (v - 2)]
+        in_centre = ndimage.map_coordinates(
+            np.pad(scenes.center_disparity[b], 16, "reflect", reflect_type="odd"), np.add(place, 16)
+        )
         np.testing.assert_allclose(in_centre, d, atol=1e-5)
 
 

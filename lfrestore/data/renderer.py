@@ -1,7 +1,7 @@
-"""Synthetic light fields with exact disparity: textured, slanted planes that hide one another.
+"""Synthetic light fields with exact disparity: textured, slanted or curved surfaces that hide one another.
 
-Each layer is painted once as the centre view sees it. Its disparity is linear in the pixel's position, so every
-other view is an affine image of that painting, and the disparity in every view has a closed form.
+Each layer is painted once as the centre view sees it. Its disparity is at most quadratic in the pixel's position, so
+the disparity in every other view, and with it the place where that view meets the painting, has a closed form.
 """
 
 import math
@@ -28,16 +28,24 @@ class SceneSettings:
         disparity: the range of each scene's bound on disparity, in pixels per view step. Low bounds are likelier.
         camera_jitter: the largest standard deviation of a camera's position, in view steps. Half the scenes have it.
         lighting: the largest standard deviation of a layer's brightness from one view to the next.
+        curved: the share of surfaces that are bowls, domes or saddles.
+        glossy: the share of surfaces with a highlight, which slides over them as the viewpoint moves.
+        faint: the share of surfaces whose texture is barely visible.
     """
 
     layers: int = 4
     disparity: tuple[float, float] = (1.0, 4.0)
     camera_jitter: float = 0.0
     lighting: float = 0.0
+    curved: float = 0.0
+    glossy: float = 0.0
+    faint: float = 0.0
 
     def __post_init__(self) -> None:
         if self.layers < 1 or not 0 < self.disparity[0] <= self.disparity[1]:
             raise ValueError(f"expected one layer or more and a positive, rising disparity range, got {self}")
+        if not all(0 <= share <= 1 for share in (self.curved, self.glossy, self.faint)):
+            raise ValueError(f"curved, glossy and faint are shares from 0 to 1, got {self}")
 
 
 class Scenes(NamedTuple):
@@ -98,28 +106,35 @@ def render_scenes(
     settings = settings or SceneSettings()
     textures = (texture_bank(10, seed=seed) if textures is None else textures).to(device)
     dice = Dice(seed, textures.device)
-    paintings = _paint(dice, textures, count * settings.layers, size, luma).unflatten(0, (settings.layers, count))
-    planes = _planes(dice, count, size, settings)
+    paintings = _paint(dice, textures, count * settings.layers, size, luma, settings.faint)
+    paintings = paintings.unflatten(0, (settings.layers, count))
+    surfaces = _surfaces(dice, count, size, settings)
     step_y, step_x = _camera_positions(dice, count, grid, settings.camera_jitter)
     ys = torch.arange(size[0], device=dice.device)[:, None] - (size[0] - 1) / 2
     xs = torch.arange(size[1], device=dice.device) - (size[1] - 1) / 2
     positions = torch.stack(torch.broadcast_tensors(xs * (2 / size[1]), ys * (2 / size[0])), -1)
     steps = torch.stack([step_x * (2 / size[1]), step_y * (2 / size[0])], -1)
 
-    for layer, (painting, plane) in enumerate(zip(paintings, planes, strict=True)):
-        offset, slant_y, slant_x = plane.T[..., None, None, None]
-        foreshortening = 1 - slant_y * step_y - slant_x * step_x
-        disparity = (offset + slant_y * ys) / foreshortening + slant_x * xs / foreshortening  # (B, U·V, H, W)
+    for layer, (painting, surface) in enumerate(zip(paintings, surfaces, strict=True)):
+        offset, slant_y, slant_x, bend_y, bend_x = surface.T[..., None, None, None]
+        # d = surface(pixel + d·step) is a quadratic in d. This form of its root holds for a plane too.
+        in_centre = (offset + (slant_y + bend_y * ys) * ys) + (slant_x + bend_x * xs) * xs
+        half_b = (0.5 - (slant_y / 2 + bend_y * ys) * step_y) - (slant_x / 2 + bend_x * xs) * step_x
+        root = torch.addcmul(half_b.square(), bend_y * step_y**2 + bend_x * step_x**2, in_centre, value=-1)
+        disparity = in_centre / root.clamp_(min=1e-4).sqrt_().add_(half_b)  # (B, U·V, H, W)
         seen = torch.addcmul(positions, disparity[..., None], steps).flatten(1, 2)
         sampled = F.grid_sample(painting, seen, padding_mode="reflection", align_corners=False)
         sampled = sampled.unflatten(2, (-1, size[0]))
         shine = dice.normal(2, count, 1, 1, 1) * dice.uniform(0, 1, count, 1, 1, 1) ** 2 * settings.lighting
         color = sampled[:, :-1] * (1 + shine[0] * step_y + shine[1] * step_x)[:, None]
+        if settings.glossy:
+            color += _highlight(dice, settings.glossy, offset, (ys, xs), (step_y, step_x))[:, None]
         if layer == 0:
             views, nearest = color, disparity
             continue
         # Where two planes cut through each other, the crease is softened over about a pixel.
-        crease = (slant_y.abs() + slant_x.abs() + planes[0, :, 1:].abs().sum(1)[:, None, None, None]).clamp(min=1e-6)
+        crease = slant_y.abs() + slant_x.abs() + surfaces[0, :, 1:3].abs().sum(1)[:, None, None, None]
+        crease = crease.clamp(min=1e-6)
         coverage = torch.minimum(sampled[:, -1], (disparity - nearest) / crease).add_(0.5).clamp_(0, 1)
         views = views.lerp_(color, coverage[:, None])
         nearest = torch.where(coverage > 0.5, disparity, nearest)
@@ -128,8 +143,8 @@ def render_scenes(
     return Scenes(views, nearest.unflatten(1, grid))
 
 
-def _planes(dice: Dice, count: int, size: tuple[int, int], settings: SceneSettings) -> Tensor:
-    """(layers, B, 3): the disparity at the frame's middle, far to near, and its change per pixel down and across."""
+def _surfaces(dice: Dice, count: int, size: tuple[int, int], settings: SceneSettings) -> Tensor:
+    """(layers, B, 5): the disparity at the frame's middle, far to near, then its factors of y, x, y² and x²."""
     low, high = settings.disparity
     limit = low * (high / low) ** (dice.uniform(0, 1, count) ** 2)
     offset = dice.uniform(-1, 1, settings.layers, count).sort(0).values
@@ -138,9 +153,30 @@ def _planes(dice: Dice, count: int, size: tuple[int, int], settings: SceneSettin
     # The slant uses some of the room that the offset leaves, so the limit holds in the frame's corners too.
     room = (1 - offset.abs()) * dice.uniform(0, 1, settings.layers, count) ** 2
     slants = [dice.uniform(-1, 1, settings.layers, count) * room / max(length, 32) for length in size]
-    planes = torch.stack([offset, *slants], -1) * limit[:, None]
-    planes[..., 1:].clamp_(-0.03, 0.03)  # A steeper plane would turn its back on the outer views of a wide grid.
-    return planes
+    # A steeper surface would turn its back on the outer views of a wide grid.
+    slants = [(slant * limit).clamp(-0.03, 0.03) for slant in slants]
+    bends = [torch.zeros_like(offset)] * 2
+    if settings.curved:
+        left = (1 - offset.abs() - room) * limit * dice.chance(settings.curved, settings.layers, count)
+        bends = [
+            dice.uniform(-1, 1, settings.layers, count) * (2 * left / length**2).clamp(max=0.03 / length)
+            for length in size
+        ]
+    return torch.stack([offset * limit, *slants, *bends], -1)
+
+
+def _highlight(
+    dice: Dice, share: float, disparity: Tensor, pixels: tuple[Tensor, Tensor], steps: tuple[Tensor, Tensor]
+) -> Tensor:
+    """(B, U·V, H, W): a soft spot of light, at another disparity than the surface that shows it."""
+    shape = disparity.shape
+    apparent = disparity + 0.4 * dice.normal(*shape)
+    glow = dice.uniform(0, 0.7, *shape) ** 2 * dice.chance(share, *shape)
+    radius = dice.log_uniform(1.5, 16, *shape)
+    for along, step in zip(pixels, steps, strict=True):
+        distance = along + apparent * step - dice.uniform(-0.5, 0.5, *shape) * len(along)
+        glow = glow * (-0.5 * (distance / (radius * dice.log_uniform(0.5, 2, *shape))) ** 2).clamp(min=-20).exp()
+    return glow
 
 
 def _camera_positions(dice: Dice, count: int, grid: tuple[int, int], jitter: float) -> tuple[Tensor, Tensor]:
@@ -152,7 +188,7 @@ def _camera_positions(dice: Dice, count: int, grid: tuple[int, int], jitter: flo
     return down, across
 
 
-def _paint(dice: Dice, textures: Tensor, count: int, size: tuple[int, int], luma: bool) -> Tensor:
+def _paint(dice: Dice, textures: Tensor, count: int, size: tuple[int, int], luma: bool, faint: float) -> Tensor:
     """(count, C + 1, 2H, 2W): colours, then the distance to the outline in pixels, which is positive inside it."""
     fine = (size[0] * _OVERSAMPLING, size[1] * _OVERSAMPLING)
     surface, overlay = (_texture(dice, textures, count, fine, luma) for _ in range(2))
@@ -160,8 +196,11 @@ def _paint(dice: Dice, textures: Tensor, count: int, size: tuple[int, int], luma
     contrast = dice.uniform(0, 1.8, count, 1, 1, 1).clamp(0.02, 1.1)
     grain = dice.uniform(-0.6, 0.4, count, 1, 1, 1).clamp(min=0)
     color = mean + (surface - mean) * contrast + (overlay - overlay.mean((2, 3), keepdim=True)) * grain
-    shading = 1 + _smooth_noise(dice, count, fine) * dice.uniform(0, 0.25, count, 1, 1, 1)
-    color = (color * shading + 0.08 * dice.normal(count, 1, 1, 1)).clamp_(0, 1)
+    color = color * (1 + _smooth_noise(dice, count, fine) * dice.uniform(0, 0.25, count, 1, 1, 1))
+    if faint:
+        kept = torch.where(dice.chance(faint, count, 1, 1, 1), dice.log_uniform(0.015, 0.3, count, 1, 1, 1), 1)
+        color = (mean * dice.uniform(0.4, 1, count, 1, 1, 1)).lerp(color, kept)
+    color = (color + 0.08 * dice.normal(count, 1, 1, 1)).clamp_(0, 1)
     if luma:
         color = rgb_to_luma(color)
     return torch.cat([color, _outline(dice, count, fine)], 1)
