@@ -4,8 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import data, metrics, models, ops, viz
-    from .inference import restore
+    from . import data, evaluation, io, metrics, models, ops, viz
+    from .data import register_task
+    from .evaluation import evaluate
+    from .inference import OrientationWarning, restore, survey
     from .io import load, save
     from .lightfield import LightField
     from .registry import create_model, list_models, load_model, register_model, save_model
@@ -17,8 +19,12 @@ __version__ = "0.1.0"
 __all__ = [
     "LightField",
     "ModelSpec",
+    "OrientationWarning",
     "create_model",
     "data",
+    "evaluate",
+    "evaluation",
+    "io",
     "list_models",
     "load",
     "load_model",
@@ -26,9 +32,11 @@ __all__ = [
     "models",
     "ops",
     "register_model",
+    "register_task",
     "restore",
     "save",
     "save_model",
+    "survey",
     "train",
     "viz",
 ]
@@ -37,14 +45,18 @@ __all__ = [
 _HOMES = {
     "LightField": "lightfield",
     "ModelSpec": "spec",
+    "OrientationWarning": "inference",
     "create_model": "registry",
+    "evaluate": "evaluation",
     "list_models": "registry",
     "load": "io",
     "load_model": "registry",
     "register_model": "registry",
+    "register_task": "data",
     "restore": "inference",
     "save": "io",
     "save_model": "registry",
+    "survey": "inference",
     "train": "training",
 }
 

@@ -1,5 +1,6 @@
 """The `LightField` container."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,7 +10,6 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
-_AXES = "uvchw"
 _PEAKS = {torch.uint8: 255, torch.uint16: 65535}
 
 
@@ -44,27 +44,30 @@ class LightField:
             raise ValueError(f"expected a disparity of the views' size {self.size}, got {tuple(self.disparity.shape)}")
 
     @classmethod
-    def from_array(cls, array: Any, axes: str = "u v c h w") -> Self:
-        """Copy an array or tensor whose axes are named, in order, by `axes`. Grey data may leave "c" out.
+    def from_array(
+        cls, array: Any, axes: str = "u v c h w", *, grid: tuple[int, int] | None = None, peak: float | None = None
+    ) -> Self:
+        """Copy an array or tensor whose axes are named, in order, by `axes`.
 
-        uint8 and uint16 are divided by their largest value; floats must be in [0, 1] already.
+        Grey data may leave "c" out, and a fourth channel is dropped. "n" in place of "u v" is a row-major list of
+        views, whose `grid` is square unless given. `peak` is the value of white: by default the largest of uint8 and
+        uint16, and 1 for floats.
 
         >>> LightField.from_array(np.zeros((3, 5, 8, 6, 3), np.uint8), "u v h w c")
         LightField(3x5 views of 8x6, RGB, cpu)
         """
         # torch takes no negative strides, which `x[..., ::-1]` has.
         tensor = array if isinstance(array, Tensor) else torch.tensor(np.ascontiguousarray(array))
-        names = list("".join(axes.lower().split()))
-        if sorted(names) not in (sorted(_AXES), sorted("uvhw")) or len(names) != tensor.ndim:
-            raise ValueError(
-                f'axes must name each of u, v, h, w and, unless grey, c once, as in "u v h w c"; '
-                f"got {axes!r} for shape {tuple(tensor.shape)}"
-            )
-        if not tensor.is_floating_point() and tensor.dtype not in _PEAKS:
-            raise ValueError(f"the range of {tensor.dtype} values is unclear; pass uint8, uint16 or floats in [0, 1]")
-        ordered = rearrange(tensor, f"{' '.join(names)} -> u v {'c' if 'c' in names else '1'} h w")
+        names = axis_names(axes, tuple(tensor.shape))
+        if peak is None and not tensor.is_floating_point() and tensor.dtype not in _PEAKS:
+            raise ValueError(f"the range of {tensor.dtype} values is unclear; give the value of white with peak=")
+        rows = {"u": grid_of_count(tensor.shape[names.index("n")], grid)[0]} if "n" in names else {}
+        pattern = f"{' '.join(names).replace('n', '(u v)')} -> u v {'c' if 'c' in names else '1'} h w"
+        ordered = rearrange(tensor, pattern, **rows)
+        if ordered.shape[2] == 4 < min(ordered.shape[3:]):  # Views that small would more likely be misnamed axes.
+            ordered = ordered[:, :, :3]
         data = ordered.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
-        light_field = cls(data.div_(_PEAKS.get(tensor.dtype, 1)))
+        light_field = cls(data.div_(peak or _PEAKS.get(tensor.dtype, 1)))
         light_field.check_values()
         return light_field
 
@@ -92,12 +95,7 @@ class LightField:
         return LightField(self.data[central_slices(self.grid, views)], self.disparity)
 
     def check_values(self) -> None:
-        """Refuse NaN, and values too far outside [0, 1] to be a filter's overshoot."""
-        low, high = self.data.amin().item(), self.data.amax().item()
-        if not np.isfinite([low, high]).all():
-            raise ValueError("the light field holds NaN or infinite values; replace them, as with torch.nan_to_num")
-        if low < -0.5 or high > 1.5:
-            raise ValueError(f"expected values in [0, 1], got [{low:.4g}, {high:.4g}]; rescale them first")
+        check_range(self.data.amin().item(), self.data.amax().item(), "rescale them first")
 
     @property
     def summary(self) -> str:
@@ -114,6 +112,34 @@ class LightField:
 def as_light_field(value: LightField | Tensor) -> LightField:
     """A `LightField` as it is, or one around a (U, V, C, H, W) tensor."""
     return value if isinstance(value, LightField) else LightField(value)
+
+
+def check_range(low: float, high: float, advice: str) -> None:
+    """Refuse NaN, and values too far outside [0, 1] to be a filter's overshoot."""
+    if not np.isfinite([low, high]).all():
+        raise ValueError("the light field holds NaN or infinite values; replace them, as with torch.nan_to_num")
+    if low < -0.5 or high > 1.5:
+        raise ValueError(f"expected values in [0, 1], got [{low:.4g}, {high:.4g}]; {advice}")
+
+
+def axis_names(axes: str, shape: tuple[int, ...]) -> list[str]:
+    """The letters of text such as "u v h w c", once it is sure that they can name the axes of `shape`."""
+    names = list(re.sub(r"[\s,]", "", axes.lower()))
+    if "".join(sorted(names)).removeprefix("c") not in ("huvw", "hnw") or len(names) != len(shape):
+        raise ValueError(
+            f'axes must name each of u, v, h, w and, unless grey, c once, as in "u v h w c", or n for a list of views; '
+            f"got {axes!r} for shape {shape}"
+        )
+    return names
+
+
+def grid_of_count(count: int, grid: tuple[int, int] | None) -> tuple[int, int]:
+    """The grid of a row-major list of views: the one given, or else a square."""
+    rows, columns = grid or (math.isqrt(count),) * 2
+    if rows * columns != count:
+        expected = f"a {rows}x{columns} grid" if grid else "a square grid"
+        raise ValueError(f"{count} numbered views do not fill {expected}; pass grid=(U, V) (--grid UxV)")
+    return rows, columns
 
 
 def central_slices(grid: tuple[int, int], views: tuple[int, int] | None) -> tuple[slice, slice]:

@@ -16,14 +16,19 @@ def available_bytes(device: torch.device) -> int:
     return psutil.virtual_memory().available
 
 
+def check_room(needed: int, what: str, advice: str, device: torch.device = CPU) -> None:
+    if needed > 0.9 * (available := available_bytes(device)):
+        raise MemoryError(
+            f"{what} needs {needed / 1e9:.1f} GB, past the limit of 90% of the {available / 1e9:.1f} GB that are free; "
+            f"{advice}"
+        )
+
+
 def allocate_views(shape: Sequence[int], what: str, device: torch.device = CPU) -> torch.Tensor:
     """An empty float32 tensor, refused at once if filling it would exhaust the memory."""
-    needed, available = 4 * math.prod(shape), available_bytes(device)
-    if needed > 0.9 * available:
-        raise MemoryError(
-            f"{what} needs {needed / 1e9:.1f} GB and {available / 1e9:.1f} GB are free; "
-            "take fewer views with views=(U, V) (--views UxV), or crop the frame"
-        )
+    check_room(
+        4 * math.prod(shape), what, "take fewer views with views=(U, V) (--views UxV), or crop the frame", device
+    )
     return torch.empty(*shape, dtype=torch.float32, device=device)
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from torch import nn
 
 from .spec import ModelSpec
+from .weights import WeightsRecord
 
 Builder = TypeVar("Builder", bound=Callable[..., nn.Module])
 
@@ -21,6 +22,7 @@ class _Origin:
     name: str | None  # None for a subclass of a registered class: the same limits, but another model.
     arguments: dict[str, Any]
     spec: ModelSpec
+    weights: WeightsRecord | None = None
 
 
 def noting_origin(builder: Builder, name: str, spec: ModelSpec) -> Builder:
@@ -62,6 +64,22 @@ def noting_origin(builder: Builder, name: str, spec: ModelSpec) -> Builder:
 def rename(model: nn.Module, name: str, spec: ModelSpec) -> None:
     """A class that is registered under several names notes the last; this puts the one that was asked for."""
     model.__dict__[_ATTRIBUTE] = replace(model.__dict__[_ATTRIBUTE], name=name, spec=spec)
+
+
+def note_weights(model: nn.Module, record: WeightsRecord) -> None:
+    model.__dict__[_ATTRIBUTE] = replace(model.__dict__[_ATTRIBUTE], weights=record)
+
+
+def weights_of(model: nn.Module) -> WeightsRecord | None:
+    """The record of the weights that a model was last given by a file or by training."""
+    origin = _origin(model)
+    return None if origin is None else origin.weights
+
+
+def name_of(model: nn.Module) -> str:
+    """A model's registered name, or else its class's."""
+    origin = _origin(model)
+    return origin.name if origin is not None and origin.name else type(unwrapped(model)).__name__
 
 
 def describe(model: nn.Module) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Progress bars, which appear only on work that turns out to be long."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +9,18 @@ from typing import Any
 from tqdm.auto import tqdm
 
 _QUIET_SECONDS = 2.0
+_SECONDS_BETWEEN_LOGGED_BARS = 10.0
+
+_open_bars: list[object] = []
 
 
 @contextmanager
 def progress_bar(label: str, total: float, **options: Any) -> Iterator[tqdm]:
     """A bar that shows, and keeps its clock running, even while one long step is under way."""
     finished = threading.Event()
+    if not sys.stderr.isatty() and "ipykernel" not in sys.modules:
+        # A log file keeps every redrawing, so it gets few, and only of the outermost bar.
+        options |= {"mininterval": _SECONDS_BETWEEN_LOGGED_BARS, "disable": options.get("disable") or bool(_open_bars)}
 
     def tick() -> None:
         while not finished.wait(_QUIET_SECONDS / 4):
@@ -22,8 +29,10 @@ def progress_bar(label: str, total: float, **options: Any) -> Iterator[tqdm]:
     with tqdm(desc=label, total=total, delay=_QUIET_SECONDS, leave=False, miniters=0, smoothing=0, **options) as bar:
         ticker = threading.Thread(target=tick, daemon=True)
         ticker.start()
+        _open_bars.append(finished)
         try:
             yield bar
         finally:
+            _open_bars.remove(finished)
             finished.set()
             ticker.join()

@@ -13,11 +13,12 @@ from typing import Any
 
 from torch import nn
 
+from .checkpoints import State, is_checkpoint, load_checkpoint, read_checkpoint
 from .files import PathLike
-from .origin import Builder, describe, noting_origin, rename, unwrapped
+from .origin import Builder, describe, note_weights, noting_origin, rename, unwrapped
 from .spec import TASKS, ModelSpec
 from .suggest import unknown_name
-from .weights import WeightsRecord, load_state, read_record, read_state, shipped_files, shipped_weights, write_weights
+from .weights import WeightsRecord, check_fit, read_record, read_state, shipped_files, shipped_weights, write_weights
 
 ENTRY_POINT_GROUP = "lfrestore.models"
 
@@ -66,6 +67,10 @@ def task_of(name: str) -> str:
     return _entry(name).spec.task
 
 
+def takes_argument(name: str, argument: str) -> bool:
+    return argument in inspect.signature(_entry(name).build).parameters
+
+
 def list_models(task: str | None = None, *, pretrained: bool = False) -> list[str]:
     """The registered names: all, those for one `task`, or those with shipped weights.
 
@@ -80,16 +85,20 @@ def list_models(task: str | None = None, *, pretrained: bool = False) -> list[st
 
 
 def create_model(
-    name: str, /, *, pretrained: bool = False, weights: PathLike | None = None, **arguments: Any
+    name: PathLike, /, *, pretrained: bool = False, weights: PathLike | None = None, **arguments: Any
 ) -> nn.Module:
     """Build a registered model from its `arguments`.
 
     With `pretrained=True` it has the shipped weights, and with `weights=` those of a file; the arguments stored there
-    apply, and the model is in eval mode. With neither, its weights are random.
+    apply, and the model is in eval mode. With neither, its weights are random. A `.pth` file loads strictly, and into
+    `epit`, `lft` and `distgssr` under BasicLFSR's key names.
+
+    `name` may also be a Python file, which is run: `my_net.py:name`, or a BasicLFSR model file or package.
 
     >>> create_model("bicubic", scale=2)
     Interpolation(scale=2, mode='bicubic')
     """
+    name = registered_name(name)
     entry = _entry(name)
     accepted = inspect.signature(entry.build).parameters
     if entry.spec.scale is not None and "scale" not in accepted:
@@ -106,19 +115,53 @@ def create_model(
         if pretrained and any(True for _ in model.parameters()):
             raise ValueError(_no_shipped_weights(name, arguments))
         return model.eval() if pretrained else model
-    record = read_record(weights)
+    foreign = read_checkpoint(weights) if is_checkpoint(weights) else None
+    record = read_record(weights) if foreign is None else _checkpoint_record(name, foreign, weights)
     if record.model != name:
         raise ValueError(f"{weights} holds weights for {record.model!r}, not {name!r}")
     if conflicts := _conflicts(record, arguments):
         raise ValueError(f"{weights} was made with {conflicts}; leave that argument out, or use other weights")
     model = _build(name, arguments | record.arguments)
-    load_state(model, read_state(weights), weights)
+    if foreign is None:
+        check_fit(state := read_state(weights), model.state_dict(), weights)
+        model.load_state_dict(state)
+    else:
+        load_checkpoint(model, foreign, weights)
+    note_weights(model, record)
     return model.eval()
 
 
 def load_model(path: PathLike) -> nn.Module:
-    """Rebuild the model that a weights file describes, in eval mode."""
-    return create_model(read_record(path).model, weights=path)
+    """Rebuild the model that a weights file describes, or whose BasicLFSR checkpoint it is, in eval mode."""
+    return create_model(model_in(path), weights=path)
+
+
+def model_in(weights: PathLike) -> str:
+    """The registered name of the model that a weights file or a checkpoint belongs to. No file that it names is run."""
+    _load_plug_ins()
+    advice = "name its model or model file too, with --model or create_model(model, weights=...)"
+    if not is_checkpoint(weights):
+        if (name := read_record(weights).model) not in _entries:
+            raise ValueError(f"{weights} holds weights for {name!r}, which is not registered; {advice}")
+        return name
+    state = read_checkpoint(weights)
+    for name, entry in _entries.items():
+        if (known := getattr(entry.build, "checkpoint_format", None)) and known.recognises(state):
+            return name
+    raise ValueError(f"the keys of {weights}, such as {next(iter(state))}, are of no known model; {advice}")
+
+
+def registered_name(model: PathLike) -> str:
+    """A name as it is, or the name that a model file is registered under once it has been run."""
+    _load_built_ins()
+    if model in _entries:
+        return str(model)
+    files = importlib.import_module(f"{__package__}.models.files")
+    return files.register_file(str(model)) if files.is_model_file(str(model)) else str(model)
+
+
+def builders() -> dict[str, Callable[..., nn.Module]]:
+    return {name: entry.build for name, entry in _entries.items()}
 
 
 def save_model(model: nn.Module, path: PathLike, *, half: bool = False, overwrite: bool = False, **record: Any) -> None:
@@ -139,6 +182,11 @@ def _build(name: str, arguments: dict[str, Any]) -> nn.Module:
         raise ValueError(f"{name} cannot be built from the arguments {arguments}: {error}") from error
     rename(model, name, entry.spec)
     return model
+
+
+def _checkpoint_record(name: str, state: State, path: PathLike) -> WeightsRecord:
+    known = getattr(_entry(name).build, "checkpoint_format", None)
+    return WeightsRecord(name, {} if known is None else known.arguments(state, Path(path).name))
 
 
 def _conflicts(record: WeightsRecord, arguments: dict[str, Any]) -> str:

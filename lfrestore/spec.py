@@ -10,7 +10,8 @@ from torch import Tensor
 Color = Literal["luma", "rgb", "any"]
 Precision = Literal["fp32", "fp16", "bf16"]
 
-TASKS = ("super_resolution", "disparity", "underwater", "paired")
+TASKS = ["super_resolution", "disparity", "underwater", "paired"]  # `register_task` adds to them.
+BASICLFSR_PATCH, BASICLFSR_MARGIN = 32, 8
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class ModelSpec:
         tile_margin: input pixels of context on each side of a tile.
         precisions: those that cost no quality. On a GPU, the first is the default.
         working_values: how many values the model holds at its peak for each pixel of each input view.
+        patch: the model is only shown squares of this side, mirrored past the frame's edge, of which all but the
+            `tile_margin` is kept. None lets it see tiles of any size.
     """
 
     task: str = "super_resolution"
@@ -40,10 +43,11 @@ class ModelSpec:
     tile_margin: int = 16
     precisions: tuple[Precision, ...] = ("fp32",)
     working_values: int = 2048
+    patch: int | None = None
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
-            raise ValueError(f"task must be one of {', '.join(TASKS)}; got {self.task!r}")
+            raise ValueError(f"task must be one of {', '.join(TASKS)}, or from register_task; got {self.task!r}")
         if self.color is None:
             object.__setattr__(self, "color", "luma" if self.task in ("super_resolution", "disparity") else "rgb")
         if self.color not in get_args(Color):
@@ -54,6 +58,8 @@ class ModelSpec:
             raise ValueError(f"scale must be a whole number of 1 or more, got {self.scale!r}")
         if self.size_multiple < 1 or self.tile_margin < 0 or self.value_range[0] >= self.value_range[1]:
             raise ValueError(f"expected size_multiple >= 1, tile_margin >= 0 and a rising value_range, got {self}")
+        if self.patch is not None and self.patch <= 2 * self.tile_margin:
+            raise ValueError(f"a patch of {self.patch} keeps nothing inside a tile_margin of {self.tile_margin}")
 
     def check_grid(self, grid: tuple[int, ...]) -> None:
         if self.grid is not None and tuple(grid) != tuple(self.grid):

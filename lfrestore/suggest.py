@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> ValueError:
     names = sorted(known)
-    close = difflib.get_close_matches(str(name).lower(), names)
+    lowered = {known.lower(): known for known in names}
+    close = [lowered[match] for match in difflib.get_close_matches(str(name).lower(), lowered)]
     advice = f"did you mean {' or '.join(map(repr, close))}?" if close else f"choose from: {', '.join(names) or 'none'}"
     return ValueError(f"unknown {kind} {name!r}; {advice}")

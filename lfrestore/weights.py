@@ -9,7 +9,7 @@ from typing import Any
 import safetensors
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .files import PathLike, as_path, atomic_file
 
@@ -44,11 +44,15 @@ def write_weights(
         temporary.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
-def read_record(path: PathLike) -> WeightsRecord:
-    """The metadata of a weights file, without its tensors."""
-    path = as_path(path)
+def check_weights_file(path: Path) -> Path:
     if not path.is_file():
         raise FileNotFoundError(f"no weights file at {path}")
+    return path
+
+
+def read_record(path: PathLike) -> WeightsRecord:
+    """The metadata of a weights file, without its tensors."""
+    path = check_weights_file(as_path(path))
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -69,13 +73,12 @@ def read_record(path: PathLike) -> WeightsRecord:
 
 
 def read_state(path: PathLike) -> dict[str, Tensor]:
-    read_record(path)  # For its clear errors.
+    """The tensors of a file that `read_record` has accepted."""
     return safetensors.torch.load_file(as_path(path))
 
 
-def load_state(model: nn.Module, state: Mapping[str, Tensor], source: PathLike) -> None:
-    """Load every tensor or none, with a one-line error that names the keys that do not fit."""
-    expected = model.state_dict()
+def check_fit(state: Mapping[str, Tensor], expected: Mapping[str, Tensor], source: PathLike) -> None:
+    """A one-line error that names the keys that do not fit."""
     faults = {
         "missing": [key for key in expected if key not in state],
         "unexpected": [key for key in state if key not in expected],
@@ -88,7 +91,6 @@ def load_state(model: nn.Module, state: Mapping[str, Tensor], source: PathLike) 
     ]
     if described:
         raise ValueError(f"the tensors of {source} do not fit the model: {'; '.join(described)}")
-    model.load_state_dict(state)
 
 
 def shipped_files() -> list[Path]:

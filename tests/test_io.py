@@ -74,6 +74,8 @@ def test_pfm_rows_run_from_the_bottom_in_either_byte_order(tmp_path, order, scal
         lambda u, v: f"scene7_{u + 9}-{v + 8}.TIF",
         lambda u, v: f"input_Cam{3 * u + v:03}.png",
         lambda u, v: f"{3 * u + v + 5}.png",
+        lambda u, v: f"cam_{u}_{v}_{40 * u - 50}_{7 * v - 3}.png",
+        lambda u, v: f"{'Вид' if v else 'ВИД'} {u} {v}.{'tif' if u else 'tiff'}",
         lambda u, v: f"out_{u:02}_{v:02}_-{381.5 - u:.6f}_{1103.25 + v:.6f}.png",
     ],
 )
@@ -85,7 +87,7 @@ def test_naming_schemes_among_other_files(tmp_path, name):
     assert places(lfr.load(tmp_path)) == [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
 
 
-@pytest.mark.parametrize(("mode", "channels"), [("L", 1), ("RGBA", 3), ("P", 3)])
+@pytest.mark.parametrize(("mode", "channels"), [("L", 1), ("LA", 1), ("RGBA", 3), ("P", 3)])
 def test_image_modes(tmp_path, mode, channels):
     write_views(tmp_path, ["view_01_01.png", "view_01_02.png"], mode)
     loaded = lfr.load(tmp_path)
@@ -107,12 +109,38 @@ def test_a_running_index_needs_a_grid_unless_square(tmp_path):
         (["1.png", "2.png", "4.png", "99999999999999.png"], "view 3 is missing"),
         (["view_1_1.png", "view_01_01.png"], "are the same view"),
         ([f"out_08_0{v}.png" for v in range(4)], "one line of views or a running index"),
+        (["1.png", "2.png", "3.png", "4.png", "1.bmp"], "are the same view"),
         (["a1.png", "b1.png"], "could be the views"),
     ],
 )
 def test_unclear_folders_are_refused(tmp_path, names, message):
     write_views(tmp_path, names)
     with pytest.raises(ValueError, match=message):
+        lfr.load(tmp_path)
+
+
+def test_a_centre_preview_and_a_grey_corner_do_not_disturb(tmp_path):
+    write_views(tmp_path, [f"view_{u}_{v}.png" for u, v in np.ndindex(3, 3)])
+    write_views(tmp_path, ["view_1_1.jpg"])
+    write_views(tmp_path, ["view_0_0.png"], "L")
+    loaded = lfr.load(tmp_path)
+    assert (loaded.channels, places(loaded)) == (3, [[0, 1, 2], [3, 4, 5], [6, 7, 8]])
+
+
+def test_views_decodes_only_those_asked_for(tmp_path):
+    lfr.save(light_field((3, 5)), tmp_path)
+    (tmp_path / "view_01_01.png").write_bytes(b"junk")
+    assert lfr.load(tmp_path, views=(3, 3)).grid == (3, 3)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_hci_parameters_give_the_grid(tmp_path, encoding):
+    write_views(tmp_path, [f"input_Cam{index:03}.png" for index in range(6)])
+    (tmp_path / "parameters.cfg").write_text("[extrinsics]\r\nnum_cams_x = 3\r\nnum_cams_y = 2\r\n", encoding)
+    assert places(lfr.load(tmp_path)) == [[0, 1, 2], [3, 4, 5]]
+    for index in (4, 5):  # What is left is a square.
+        (tmp_path / f"input_Cam00{index}.png").unlink()
+    with pytest.raises(ValueError, match="do not fill a 2x3 grid"):
         lfr.load(tmp_path)
 
 
@@ -125,21 +153,19 @@ def test_mixed_sizes_name_the_file(tmp_path):
 
 @pytest.mark.parametrize("kept", [0, 0.5])
 @pytest.mark.parametrize(("saved", "damaged"), [("v", "v/view_01_02.png"), ("f.h5", "f.h5"), ("d.pfm", "d.pfm")])
-def test_truncated_files_are_named(tmp_path, saved, damaged, kept):
+def test_truncated_files_are_named(tmp_path, saved, damaged, kept, capfd):
     lfr.save(light_field(), tmp_path / saved)
     content = (tmp_path / damaged).read_bytes()
     (tmp_path / damaged).write_bytes(content[: int(len(content) * kept)])
     with pytest.raises(ValueError, match=f"{Path(damaged).name} is damaged"):
         lfr.load(tmp_path / saved)
+    assert "libpng" not in capfd.readouterr().err
 
 
-def test_h5_version_one_stays_readable_and_others_are_refused(tmp_path):
+def test_h5_version_one_stays_readable_and_later_ones_are_refused(tmp_path):
     path, data = tmp_path / "f.h5", torch.rand(2, 3, 1, 4, 5)
     with h5py.File(path, "w") as file:
         file["data"] = data.numpy()
-    with pytest.raises(ValueError, match="did not write this file"):
-        lfr.load(path)
-    with h5py.File(path, "a") as file:
         file.attrs["lfrestore_format_version"] = 1
     assert torch.equal(lfr.load(path).data, data)
     with h5py.File(path, "a") as file:

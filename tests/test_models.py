@@ -6,7 +6,8 @@ import lfrestore as lfr
 from lfrestore import metrics, ops, registry
 from lfrestore.data import SceneSettings, render_scenes
 from lfrestore.devices import computing_in
-from lfrestore.models.oht.layers import MixLayer, Reconstructor
+from lfrestore.models.layers import Reconstructor
+from lfrestore.models.oht.layers import MixLayer
 from lfrestore.origin import spec_of
 from lfrestore.weights import SHIPPED_FOLDER, read_record
 

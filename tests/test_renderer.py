@@ -63,7 +63,7 @@ def test_photographs_become_textures(tmp_path):
 
 def test_batches_keep_disparity_true_when_they_reverse_the_views(textures):
     source = SyntheticBatches(textures, SceneSettings(layers=1, disparity=(3, 3)), 40, luma=True)
-    views, truth = source.disparity(6, (3, 4), seed=0, scale=1)
+    views, truth = source.draw("disparity", 6, (3, 4), seed=0, scale=1)
     agreement = [ops.occlusion_maps(views, sign * truth).mean((1, 2, 3, 4, 5)) for sign in (1, -1)]
     assert (agreement[0] > agreement[1]).all()
 

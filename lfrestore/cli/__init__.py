@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -9,20 +10,22 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import demo, files, inference, models
+from . import bench, demo, files, inference, models
+from .options import with_flag_groups
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
     demo.demo,
     inference.restore,
     inference.disparity,
+    bench.bench,
     models.train,
     models.models,
     files.degrade,
     files.convert,
     files.info,
 ):
-    app.command()(command)
+    app.command()(with_flag_groups(command))
 
 
 @app.callback(invoke_without_command=True)
@@ -39,7 +42,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Each layer allocates tens of megabytes, and faulting those in as small pages takes much of a CPU's time.
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
-        status = app(arguments, prog_name="lfrestore", standalone_mode=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("always", module="lfrestore")  # For each input, and not the first alone.
+            warnings.showwarning = lambda message, *_, **__: print(f"lfrestore: note: {message}", file=sys.stderr)
+            status = app(arguments, prog_name="lfrestore", standalone_mode=False)
     except (typer.TyperException, ValueError, OSError, MemoryError, FloatingPointError) as error:
         message = getattr(error, "format_message", error.__str__)()
         print("lfrestore: error:", *message.split("\n"), file=sys.stderr)

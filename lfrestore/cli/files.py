@@ -4,17 +4,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Bits, Grid, Input, Out, Overwrite, Views, read_input
+from .options import OUT_HELP, Input, Out, Reading, Writing
+
+_ORIENTATIONS = {
+    "consistent": "consistent",
+    "unclear": "unclear, for want of parallax along both axes",
+    "rows reversed": "one angular axis is mirrored, likely the rows; restore corrects for it",
+    "columns reversed": "one angular axis is mirrored, likely the columns; restore corrects for it",
+}
 
 
 def degrade(
     source: Input,
     out: Out,
     scale: Annotated[int, Option(metavar="N", min=1, help="How many times smaller.")],
-    views: Views = None,
-    grid: Grid = None,
-    bits: Bits = 8,
-    overwrite: Overwrite = False,
+    *,
+    reading: Reading,
+    writing: Writing,
 ) -> None:
     """Shrink each view with MATLAB's bicubic filter.
 
@@ -22,36 +28,46 @@ def degrade(
     """
     from .. import LightField, io, ops
 
-    io.check_destination(out, bits=bits, overwrite=overwrite)
-    small = LightField(ops.resize(read_input(source, views, grid).data, 1 / scale))
-    io.save(small, out, bits=bits, overwrite=overwrite)
+    io.check_destination(out, **writing.keywords(out, reading))
+    small = LightField(ops.resize(reading.read(source).data, 1 / scale))
+    io.save(small, out, **writing.keywords(out, reading))
     print(f"Wrote {out}: {small.summary}")
 
 
 def convert(
     source: Input,
-    out: Annotated[
-        str, Argument(metavar="OUT", help="An .h5 file, a .pfm file or, with no suffix, a folder of views.")
-    ],
-    views: Views = None,
-    grid: Grid = None,
-    bits: Bits = 8,
-    overwrite: Overwrite = False,
+    out: Annotated[str, Argument(metavar="OUT", help=f"{OUT_HELP} A .pfm file takes the disparity.")],
+    *,
+    reading: Reading,
+    writing: Writing,
 ) -> None:
     """Write a light field in another format.
 
-    Example: lfrestore convert scenes/cotton cotton.h5 --views 5x5
+    Example: lfrestore convert scenes/cotton cotton.mat --views 5x5
     """
     from .. import io
 
-    io.check_destination(out, bits=bits, overwrite=overwrite)
-    io.save(read_input(source, views, grid), out, bits=bits, overwrite=overwrite)
-    print(f"Wrote {out}")
+    io.check_destination(out, **writing.keywords(out, reading))
+    light_field = reading.read(source)
+    io.save(light_field, out, **writing.keywords(out, reading))
+    print(f"Wrote {out}: {light_field.summary}")
 
 
-def info(source: Input, grid: Grid = None) -> None:
-    """Print a light field's grid, size and colour.
+def info(source: Input, *, reading: Reading) -> None:
+    """Print a light field's shape, disparity, orientation and dark views.
 
     Example: lfrestore info scenes/cotton
     """
-    print(f"{source}: {read_input(source, None, grid).summary}")
+    from .. import inference, io
+
+    light_field = reading.read(source)
+    print(f"{source}: {light_field.summary}")
+    found = inference.survey(light_field)
+    if found.disparity is not None:
+        kind = "estimated" if light_field.disparity is None else "as stored"
+        print(f"  disparity:   mostly {found.disparity[0]:.2f} to {found.disparity[1]:.2f} pixels a view, {kind}")
+    if {"disp_min", "disp_max"} <= (stated := io.read_parameters(source)).keys():
+        print(f"               parameters.cfg gives {stated['disp_min']} to {stated['disp_max']}")
+    print(f"  orientation: {_ORIENTATIONS[found.orientation]}")
+    (rows, columns), count = found.bright_grid, len(found.dark_views)
+    print(f"  dark views:  {f'{count}; --views {rows}x{columns} leaves them out' if count else 'none'}")

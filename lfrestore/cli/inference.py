@@ -2,31 +2,43 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Bits, Device, Grid, Input, Model, Out, Overwrite, Precision, Tile, Views, Weights, read_input
-
-if TYPE_CHECKING:
-    from torch import nn
+from .choosing import trained_model
+from .options import (
+    INPUT_HELP,
+    Device,
+    Input,
+    Model,
+    Orientation,
+    Out,
+    Overwrite,
+    Precision,
+    Reading,
+    Scale,
+    SelfEnsemble,
+    Tile,
+    Weights,
+    Writing,
+)
 
 
 def restore(
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Folders of views, or .h5 files.")],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help=INPUT_HELP)],
     out: Out,
     model: Model = None,
-    scale: Annotated[
-        int | None, Option(metavar="N", help="The enlargement. By default the weights' own, or 4.")
-    ] = None,
+    scale: Scale = None,
     weights: Weights = None,
-    views: Views = None,
-    grid: Grid = None,
     device: Device = None,
     precision: Precision = None,
     tile: Tile = None,
-    bits: Bits = 8,
-    overwrite: Overwrite = False,
+    orientation: Orientation = "auto",
+    self_ensemble: SelfEnsemble = False,
+    *,
+    reading: Reading,
+    writing: Writing,
 ) -> None:
     """Restore light fields, by default with oht_t.
 
@@ -36,19 +48,25 @@ def restore(
     """
     from .. import inference, io, origin
 
-    network = _trained_model(model, "oht_t", weights, {} if scale is None else {"scale": scale})
+    network = trained_model(model, weights, scale, reading.keywords()["views"])
     if origin.spec_of(network).task == "disparity":
         raise ValueError("this model estimates disparity; run it with `lfrestore disparity`")
     jobs = _destinations(inputs, out)
     for destination, source in jobs.items():
         io.check_source(source)
-        if io.check_destination(destination, bits=bits, overwrite=overwrite) == "pfm":
+        if io.check_destination(destination, **writing.keywords(destination, reading)) == "pfm":
             raise ValueError(f"{destination} would hold a disparity map; write views to a folder or an .h5 file")
     for destination, source in jobs.items():
         restored = inference.restore(
-            read_input(source, views, grid), network, device=device, precision=precision, tile=tile
+            reading.read(source),
+            network,
+            device=device,
+            precision=precision,
+            tile=tile,
+            orientation=orientation,
+            self_ensemble=self_ensemble,
         )
-        io.save(restored, destination, bits=bits, overwrite=overwrite)
+        io.save(restored, destination, **writing.keywords(destination, reading))
         print(f"Wrote {destination}: {restored.summary}")
         del restored  # Or two outputs would be in memory at once.
 
@@ -64,12 +82,13 @@ def disparity(
         tuple[float, float] | None,
         Option("--range", metavar="MIN MAX", help="What plane_sweep searches: -8 8 by default."),
     ] = None,
-    views: Views = None,
-    grid: Grid = None,
     device: Device = None,
     precision: Precision = None,
     tile: Tile = None,
+    orientation: Orientation = "auto",
     overwrite: Overwrite = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Estimate disparity, by default with plane_sweep.
 
@@ -85,11 +104,13 @@ def disparity(
     if limits is not None and (weights is not None or model not in (None, "plane_sweep")):
         raise ValueError("--range is for plane_sweep; a trained model keeps the range that it learnt")
     arguments = {} if limits is None else {"min_disparity": limits[0], "max_disparity": limits[1]}
-    network = _trained_model(model, "plane_sweep", weights, arguments)
+    network = trained_model(model, weights, None, None, "plane_sweep", **arguments)
     if origin.spec_of(network).task != "disparity":
         raise ValueError(f"this model estimates no disparity; use {' or '.join(registry.list_models('disparity'))}")
-    light_field = read_input(source, views, grid)
-    estimate = inference.restore(light_field, network, device=device, precision=precision, tile=tile).disparity
+    light_field = reading.read(source)
+    estimate = inference.restore(
+        light_field, network, device=device, precision=precision, tile=tile, orientation=orientation
+    ).disparity
     assert estimate is not None
     io.save(estimate, out, overwrite=overwrite)
     print(f"Wrote {out}: disparity from {estimate.min():.2f} to {estimate.max():.2f}")
@@ -97,21 +118,13 @@ def disparity(
         print(f"BadPix(0.07) {metrics.badpix(estimate, truth):.2f}%  MSE x100 {metrics.mse_x100(estimate, truth):.3f}")
 
 
-def _trained_model(name: str | None, default: str, weights: Path | None, arguments: dict[str, Any]) -> "nn.Module":
-    from ..registry import create_model
-    from ..weights import read_record
-
-    name = name or (default if weights is None else read_record(weights).model)
-    return create_model(name, pretrained=True, weights=weights, **arguments)
-
-
 def _destinations(inputs: list[Path], out: str) -> dict[str, Path]:
     """Each output path with its input."""
-    from ..io.dispatch import FILE_SUFFIXES
+    from ..io.dispatch import format_of
 
     if len(inputs) == 1:
         return {out: inputs[0]}
-    if Path(out).suffix.lower() in FILE_SUFFIXES:
+    if format_of(out) not in ("folder", None):
         raise ValueError(f"{len(inputs)} inputs need a folder for OUT, got {out}")
     jobs: dict[str, Path] = {}
     names: dict[str, Path] = {}

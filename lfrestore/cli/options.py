@@ -1,35 +1,101 @@
 """Options that mean the same in every command."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 if TYPE_CHECKING:
     from ..lightfield import LightField
 
-Input = Annotated[Path, Argument(metavar="INPUT", help="A folder of views, or an .h5 file.")]
-Out = Annotated[str, Option("--out", "-o", metavar="OUT", help="An .h5 file or, with no suffix, a folder of views.")]
-Model = Annotated[str | None, Option(metavar="NAME", help="A name from `lfrestore models`.")]
-Weights = Annotated[Path | None, Option(metavar="FILE", help="A .safetensors file, in place of the shipped weights.")]
-Views = Annotated[str | None, Option(metavar="UxV", help="Use only the central views.")]
-Grid = Annotated[str | None, Option(metavar="UxV", help="The grid of numbered views whose count is not a square.")]
+INPUT_HELP = "A folder of views, an image, or an .h5, .mat, .npy or .npz file."
+OUT_HELP = "An .h5, .mat, .npy, .npz or image file or, with no suffix, a folder of views."
+MODEL_HELP = "A name from `lfrestore models`, my_net.py:name, or a BasicLFSR model file."
+
+Input = Annotated[Path, Argument(metavar="INPUT", help=INPUT_HELP)]
+Out = Annotated[str, Option("--out", "-o", metavar="OUT", help=OUT_HELP)]
+Model = Annotated[str | None, Option(metavar="NAME", help=MODEL_HELP)]
+Weights = Annotated[
+    Path | None, Option(metavar="FILE", help="A .safetensors or .pth file, in place of the shipped weights.")
+]
+Scale = Annotated[int | None, Option(metavar="N", help="The enlargement. By default the weights' own, or 4.")]
 Device = Annotated[
     str | None, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps. By default, a GPU if there is one.")
 ]
 Precision = Annotated[str | None, Option(metavar="NAME", help="fp32, fp16 or bf16. By default, the fastest safe one.")]
 Tile = Annotated[int | None, Option(metavar="N", help="Input pixels a side restored at once. By default, what fits.")]
-Bits = Annotated[int, Option(metavar="8|16", help="The depth of the PNG files written.")]
+Orientation = Annotated[
+    str, Option(metavar="auto|keep", help="Correct for a mirrored angular axis when it is clear, or never.")
+]
+SelfEnsemble = Annotated[bool, Option("--self-ensemble", help="Average over eight turns and reflections.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at the output path.")]
 
 
-def read_input(path: Path, views: str | None, grid: str | None) -> "LightField":
-    from ..io import load
-    from ..lightfield import LightField, parse_grid
+@dataclass(frozen=True)
+class Reading:
+    """The flags for `load`'s keywords."""
 
-    loaded = load(
-        path, views=None if views is None else parse_grid(views), grid=None if grid is None else parse_grid(grid)
-    )
-    if not isinstance(loaded, LightField):
-        raise ValueError(f"{path} is a disparity map; expected a folder of views or an .h5 light field")
-    return loaded
+    views: Annotated[str | None, Option(metavar="UxV", help="Use only the central views.")] = None
+    grid: Annotated[
+        str | None, Option(metavar="UxV", help="The grid of one image's views, or of a count that is not a square.")
+    ] = None
+    layout: Annotated[
+        str | None, Option(metavar="NAME", help="mosaic or macropixel: how one image holds its views.")
+    ] = None
+    axes: Annotated[str | None, Option(metavar="ORDER", help="An array's axes, as in hwuvc.")] = None
+    key: Annotated[str | None, Option(metavar="NAME", help="The array to read, of several in a file.")] = None
+    peak: Annotated[float | None, Option(metavar="N", help="The stored value of white, where it is unclear.")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        from ..lightfield import parse_grid
+
+        return vars(self) | {name: parse_grid(text) for name in ("views", "grid") if (text := vars(self)[name])}
+
+    def read(self, path: Path) -> "LightField":
+        from ..io.dispatch import read_light_field
+        from ..io.options import ReadOptions
+
+        return read_light_field(path, ReadOptions(**self.keywords()))
+
+
+@dataclass(frozen=True)
+class Writing:
+    """The flags for `save`'s keywords."""
+
+    bits: Annotated[int, Option(metavar="8|16", help="The depth of the images written.")] = 8
+    out_layout: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="mosaic or macropixel for an image, by default as --layout; basiclfsr for .h5; v7.3 for .mat.",
+        ),
+    ] = None
+    overwrite: Overwrite = False
+
+    def keywords(self, out: str, reading: Reading) -> dict[str, Any]:
+        from ..io.dispatch import format_of
+
+        layout = self.out_layout or (reading.layout if format_of(out) == "image" else None)
+        return {"bits": self.bits, "layout": layout, "overwrite": self.overwrite}
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of a command's `Reading` and `Writing` parameters as flags of its own."""
+    parameters = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in parameters.items() if p.annotation in (Reading, Writing)}
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        made = {name: group(*(given.pop(flag.name) for flag in fields(group))) for name, group in groups.items()}
+        command(**given, **made)
+
+    flat = [parameter for name, parameter in parameters.items() if name not in groups]
+    for group in groups.values():
+        flat += [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(group).parameters.values()]
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

@@ -1,6 +1,17 @@
-"""Synthetic light fields."""
+"""Data sets, tasks, and synthetic light fields."""
 
+from .catalog import SceneFile, find_scenes
 from .renderer import Scenes, SceneSettings, render_scenes
+from .tasks import Clean, register_task
 from .textures import texture_bank
 
-__all__ = ["SceneSettings", "Scenes", "render_scenes", "texture_bank"]
+__all__ = [
+    "Clean",
+    "SceneFile",
+    "SceneSettings",
+    "Scenes",
+    "find_scenes",
+    "register_task",
+    "render_scenes",
+    "texture_bank",
+]

@@ -1,5 +1,7 @@
 """Running any model on any light field."""
 
+from .orientation import OrientationWarning
 from .restoration import restore
+from .survey import Survey, survey
 
-__all__ = ["restore"]
+__all__ = ["OrientationWarning", "Survey", "restore", "survey"]

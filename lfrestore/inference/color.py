@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ..ops import resize, rgb_to_luma, rgb_to_ycbcr, ycbcr_to_rgb
+from ..ops.color import as_rgb
 from ..spec import ModelSpec
 
 
@@ -11,16 +12,12 @@ def to_model(views: Tensor, spec: ModelSpec) -> Tensor:
     """(..., C, H, W) RGB or grey, as the model takes it. Grey is treated as RGB with three equal channels."""
     if spec.color == "luma":
         return rgb_to_luma(views)
-    return _as_rgb(views) if spec.color == "rgb" else views
+    return as_rgb(views) if spec.color == "rgb" else views
 
 
 def from_model(output: Tensor, views: Tensor, spec: ModelSpec) -> Tensor:
     """The model's output for `views`, with their channels again. A luma model's chroma is enlarged bicubically."""
     if spec.color == "luma":
-        chroma = rgb_to_ycbcr(_as_rgb(views))[..., 1:, :, :]
+        chroma = rgb_to_ycbcr(as_rgb(views))[..., 1:, :, :]
         output = ycbcr_to_rgb(torch.cat([output, resize(chroma, size=(output.shape[-2], output.shape[-1]))], -3))
     return output if output.shape[-3] == views.shape[-3] else output.mean(-3, keepdim=True)
-
-
-def _as_rgb(views: Tensor) -> Tensor:
-    return views.expand(*views.shape[:-3], 3, -1, -1)

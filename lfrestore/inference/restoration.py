@@ -1,35 +1,34 @@
-"""`restore`: device, precision, colour and tiles, for every model."""
+"""`restore`: device, precision, colour, orientation and tiles, for every model."""
 
-import itertools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import warnings
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
-from ..devices import choose_device, choose_precision, computing_in
+from ..devices import choose_device, choose_precision
+from ..files import PathLike
 from ..lightfield import LightField, as_light_field
-from ..memory import allocate_views, available_bytes, is_out_of_memory
-from ..ops.statistics import supplying_frame_means
-from ..origin import spec_of
-from ..progress import progress_bar
+from ..models import Interpolation
+from ..origin import spec_of, unwrapped
 from ..registry import create_model
 from ..spec import ModelSpec
-from .color import from_model, to_model
-from .statistics import estimate_frame_means
-from .tiling import SMALLEST_TILE, choose_tile, measure_scale, plan_tiles
+from ..suggest import unknown_name
+from .job import Job, evaluating_on
+from .orientation import REVERSED_AXIS, OrientationWarning, find_orientation
+from .tiling import measure_scale
 
 
-@torch.no_grad()
 def restore(
     light_field: LightField | Tensor,
-    model: nn.Module | str,
+    model: nn.Module | PathLike,
     *,
     views: tuple[int, int] | None = None,
     device: torch.device | str | None = None,
     precision: str | None = None,
     tile: int | None = None,
+    orientation: str = "auto",
+    self_ensemble: bool = False,
     clamp: bool = True,
     progress: bool = True,
 ) -> LightField:
@@ -43,6 +42,9 @@ def restore(
         precision: "fp32", "fp16" or "bf16". By default the model's fastest safe one on CUDA, and fp32 elsewhere.
         tile: the most input pixels a side that one call of the model restores; the model's margin is added. By
             default, as many as the memory budget allows. Tiles shrink if the GPU runs out of memory.
+        orientation: "auto" corrects for a mirrored angular axis when the evidence is clear, with an
+            `OrientationWarning`; views come back in the order given. "keep" never does.
+        self_ensemble: average over the eight turns and reflections of the input, at eight times the cost.
         clamp: keep the result in [0, 1].
         progress: show a bar once the work has taken two seconds.
 
@@ -52,94 +54,41 @@ def restore(
     >>> restore(LightField(torch.rand(3, 5, 3, 8, 6)), create_model("bicubic", scale=2))
     LightField(3x5 views of 16x12, RGB, cpu)
     """
+    if orientation not in ("auto", "keep"):
+        raise unknown_name("orientation", orientation, ["auto", "keep"])
     source = as_light_field(light_field).central(views)
-    network = create_model(model, pretrained=True) if isinstance(model, str) else model
+    network = model if isinstance(model, nn.Module) else create_model(model, pretrained=True)
     spec = spec_of(network)
     spec.check_grid(source.grid)
     source.check_values()
-    if tile is not None and tile < 1:
-        raise ValueError(f"tile must be a positive number of pixels, got {tile}")
     device = choose_device(device)
     precision = choose_precision(precision, device, spec.precisions[0])
 
-    with _evaluating_on(network, device):
-        scale = spec.scale or measure_scale(network, spec, source.grid, device)
-        job = _Job(source, network, spec, scale, device, precision)
-        leading = () if spec.task == "disparity" else source.data.shape[:3]
-        output = allocate_views((*leading, *(scale * n for n in source.size)), "the output", source.data.device)
-        # The system counts the output's pages only once they are written.
-        room = available_bytes(device) - (0 if device.type == "cuda" else output.nbytes)
-        tile = min(
-            tile or choose_tile(source.grid, source.size, spec, scale, device, precision, room), max(source.size)
-        )
-        while True:
-            try:
-                job.fill(output, tile, progress)
-                break
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-                if tile <= SMALLEST_TILE:
-                    raise MemoryError(
-                        f"{device} ran out of memory even on {tile}-pixel tiles; "
-                        "take fewer views with views=(U, V) (--views UxV), or use device=cpu"
-                    ) from None
-                tile = max(SMALLEST_TILE, (tile + 1) // 2)
+    corrects = orientation == "auto" and not isinstance(unwrapped(network), Interpolation)
+    seen, axis = _correction(source, spec, device) if corrects else (source, None)
+    with evaluating_on(network, device):
+        spec = replace(spec, scale=spec.scale or measure_scale(network, spec, source.grid, device))
+        output = Job(seen.data, network, spec, device, precision, self_ensemble, axis, progress).output(tile)
     if spec.task == "disparity":
         return LightField(source.data, output)
     return LightField(output.clamp_(0, 1) if clamp else output)
 
 
-@dataclass(frozen=True)
-class _Job:
-    source: LightField
-    model: nn.Module
-    spec: ModelSpec
-    scale: int
-    device: torch.device
-    precision: str
-
-    def fill(self, output: Tensor, tile: int, progress: bool) -> None:
-        tiles = plan_tiles(self.source.size, tile, self.spec)
-        with progress_bar("restoring", len(tiles), unit="tile", disable=not progress) as bar:
-            window = tile + 2 * self.spec.tile_margin
-            means = estimate_frame_means(self.run, self.source.size, window) if len(tiles) > 1 else []
-            for rows, columns in tiles:
-                with supplying_frame_means(_in_turn(means) if means else None):
-                    result = self.run(rows.seen, columns.seen)
-                kept = result[..., rows.in_tile(self.scale), columns.in_tile(self.scale)]
-                if not kept.sum().isfinite():
-                    advice = "check its weights" if self.precision == "fp32" else "try precision=fp32"
-                    raise FloatingPointError(f"the model gave NaN or infinite values in {self.precision}; {advice}")
-                output[..., rows.in_frame(self.scale), columns.in_frame(self.scale)] = kept
-                bar.update()
-
-    def run(self, rows: slice, columns: slice) -> Tensor:
-        # A copy, so that a model that works in place cannot change the user's light field.
-        views = self.source.data[..., rows, columns].to(self.device, copy=True)
-        with computing_in(self.precision, self.device):
-            result = self.spec.run(self.model, to_model(views, self.spec).contiguous()[None])[0]
-        return result if self.spec.task == "disparity" else from_model(result, views, self.spec)
-
-
-def _in_turn(means: list[Tensor]) -> Callable[[Tensor], Tensor]:
-    remaining = list(means)
-    return lambda _: remaining.pop(0).clone()
-
-
-@contextmanager
-def _evaluating_on(model: nn.Module, device: torch.device) -> Iterator[None]:
-    first = next(itertools.chain(model.parameters(), model.buffers()), None)
-    home = device if first is None else first.device
-    modes = [(module, module.training) for module in model.modules()]
-    try:
-        if home != device:
-            model.to(device)
-        if any(training for _, training in modes):
-            model.eval()
-        yield
-    finally:
-        if home != device:
-            model.to(home)
-        for module, training in modes:
-            module.training = training
+def _correction(source: LightField, spec: ModelSpec, device: torch.device) -> tuple[LightField, int | None]:
+    """The views to give the model, and which of their axes to reverse."""
+    found = find_orientation(source, device)
+    if found not in REVERSED_AXIS:
+        return source, None
+    axis, (rows, columns) = REVERSED_AXIS[found], source.grid
+    if spec.task == "disparity" and source.grid[axis] % 2 == 0:
+        # Reversing an even number of views would put another one in the centre.
+        if spec.grid is not None:
+            raise ValueError('one angular axis is mirrored; use a model for an odd grid, or orientation="keep"')
+        source = source.central((rows - 1, columns) if axis == 0 else (rows, columns - 1))
+    warnings.warn(
+        f"one angular axis is mirrored, so the model gets the views with their {found}; the result keeps your order. "
+        'orientation="keep" (--orientation keep) turns this off',
+        OrientationWarning,
+        stacklevel=3,
+    )
+    return source, axis

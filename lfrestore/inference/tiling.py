@@ -73,6 +73,6 @@ def choose_tile(
 @torch.no_grad()
 def measure_scale(model: nn.Module, spec: ModelSpec, grid: tuple[int, int], device: torch.device) -> int:
     """The enlargement of a model that declares none, from one small call."""
-    side = 16
+    side = spec.patch or 16
     probe = torch.zeros(1, *grid, 3 if spec.color == "rgb" else 1, side, side, device=device)
     return spec.run(model, probe).shape[-1] // side

@@ -8,42 +8,85 @@ from torch import Tensor
 
 from ..files import PathLike, as_path, check_writable
 from ..lightfield import LightField, as_light_field
+from .basiclfsr import save_generated
 from .folder import load_folder, save_folder
 from .h5 import load_h5, save_h5
+from .image import DEEP_SUFFIXES, IMAGE_SUFFIXES
+from .mat import load_mat, save_mat
+from .numpy_files import load_npy, load_npz, save_npy, save_npz
+from .options import IMAGE_LAYOUTS, ReadOptions
+from .packed import load_packed, save_packed
 from .pfm import load_disparity, save_disparity
 
-_H5_SUFFIXES = (".h5", ".hdf5")
-FILE_SUFFIXES = (*_H5_SUFFIXES, ".pfm")
+_READERS = {
+    "folder": load_folder,
+    "h5": load_h5,
+    "mat": load_mat,
+    "npy": load_npy,
+    "npz": load_npz,
+    "image": load_packed,
+}
+_FORMATS = {".h5": "h5", ".hdf5": "h5", ".mat": "mat", ".npy": "npy", ".npz": "npz", ".pfm": "pfm"}
+_FORMATS |= dict.fromkeys(IMAGE_SUFFIXES, "image")
+_LAYOUTS = {"image": IMAGE_LAYOUTS, "h5": ("basiclfsr",), "mat": ("v7.3",)}
+RAW_SUFFIXES = (".lfr", ".lfp")
 
 
-def load(path: PathLike, *, views: tuple[int, int] | None = None, grid: tuple[int, int] | None = None) -> Any:
-    """Read a folder of views or an `.h5` file as a `LightField`, or a `.pfm` file as an (H, W) disparity tensor.
+def load(
+    path: PathLike,
+    *,
+    views: tuple[int, int] | None = None,
+    grid: tuple[int, int] | None = None,
+    layout: str | None = None,
+    axes: str | None = None,
+    key: str | None = None,
+    peak: float | None = None,
+) -> Any:
+    """Read a `LightField`, or a `.pfm` file as an (H, W) disparity tensor. What a file leaves unclear is an error.
 
     Args:
-        path: the folder or file.
+        path: a folder of views, an image, or an `.h5`, `.mat`, `.npy` or `.npz` file.
         views: read only the central (U, V) views.
-        grid: the (U, V) of a folder whose views have a running index, where their count is not a square.
+        grid: the (U, V) of views in one image, or of a running index whose count is not a square.
+        layout: an image holds a "mosaic" of views, or each pixel's views as a "macropixel". Otherwise it is one view.
+        axes: an array's axes in order, as in "h w u v c". "n" stands for a row-major list of views.
+        key: the array's name, in a file that holds several.
+        peak: the stored value of white, if it is not 1 for floats, 255 for uint8 or 65535 for uint16.
     """
+    options = ReadOptions(views, grid, layout, axes, key, peak)
     path = check_source(path)
-    if path.is_dir():
-        return load_folder(path, views, grid)
-    if path.suffix.lower() in _H5_SUFFIXES:
-        return load_h5(path, views)
-    if path.suffix.lower() == ".pfm":
-        return load_disparity(path)
-    raise ValueError(f"cannot read {path}; expected a folder of views, an .h5 light field or a .pfm disparity map")
+    return load_disparity(path) if format_of(path) == "pfm" else read_light_field(path, options)
 
 
-def save(value: LightField | Tensor, path: PathLike, *, bits: int = 8, overwrite: bool = False) -> None:
+def read_light_field(path: PathLike, options: ReadOptions) -> LightField:
+    path = check_source(path)
+    kind = format_of(path)
+    if kind in _READERS:
+        return _READERS[kind](path, options)
+    if path.suffix.lower() in RAW_SUFFIXES:
+        raise ValueError(
+            f"{path} is a raw Lytro capture, which needs its camera's calibration; decode it to a .mat file with the "
+            "Light Field Toolbox for MATLAB, to views with PlenoptiCam, or to an _eslf.png with Lytro Power Tools"
+        )
+    problem = f"{path} is a disparity map" if kind == "pfm" else f"cannot read {path}"
+    raise ValueError(f"{problem}; expected a folder of views, an image, or an .h5, .mat, .npy or .npz file")
+
+
+def save(
+    value: LightField | Tensor, path: PathLike, *, bits: int = 8, layout: str | None = None, overwrite: bool = False
+) -> None:
     """Write a light field or an (H, W) disparity map. A failure or Ctrl-C leaves no half-written file.
 
     Args:
         value: what to write. A `.pfm` file takes a map, or a light field that has one.
-        path: an `.h5` file, which is exact; a `.pfm` file; or, with no suffix, a folder of `view_RR_CC.png`.
-        bits: 8 or 16, for a folder.
+        path: an `.h5`, `.mat`, `.npy` or `.npz` file, which are exact; an image; a `.pfm` file; or, with no suffix, a
+            folder of `view_RR_CC.png`.
+        bits: 8 or 16, for a folder, a PNG or a TIFF.
+        layout: an image is a "mosaic" unless this says "macropixel". An `.h5` file can be "basiclfsr", and a `.mat`
+            file "v7.3".
         overwrite: replace what is there. In a folder, only the views and the disparity map are replaced.
     """
-    kind = check_destination(path, bits=bits, overwrite=overwrite)
+    kind = check_destination(path, bits=bits, layout=layout, overwrite=overwrite)
     path = as_path(path)
     if kind == "pfm":
         disparity = value.disparity if isinstance(value, LightField) else value
@@ -53,10 +96,23 @@ def save(value: LightField | Tensor, path: PathLike, *, bits: int = 8, overwrite
         return
     light_field = as_light_field(value)
     light_field.check_values()
-    if kind == "h5":
-        save_h5(light_field, path, overwrite)
-    else:
+    if kind == "folder":
         save_folder(light_field, path, bits)
+    elif kind == "image":
+        save_packed(light_field, path, layout, bits, overwrite)
+    elif kind == "mat":
+        save_mat(light_field, path, layout, overwrite)
+    else:
+        writers = {"h5": save_generated if layout else save_h5, "npy": save_npy, "npz": save_npz}
+        writers[kind](light_field, path, overwrite)
+
+
+def format_of(path: PathLike) -> str | None:
+    """For a path to read or to write: "folder", "image", "h5", "mat", "npy", "npz" or "pfm"."""
+    target = as_path(path)
+    if target.is_dir() or os.fspath(path).endswith(("/", os.sep)) or not (target.suffix or target.exists()):
+        return "folder"
+    return _FORMATS.get(target.suffix.lower())
 
 
 def check_source(path: PathLike) -> Path:
@@ -66,19 +122,22 @@ def check_source(path: PathLike) -> Path:
     return source
 
 
-def check_destination(path: PathLike, *, bits: int = 8, overwrite: bool = False) -> str:
-    """The format that `save` would write, "folder", "h5" or "pfm", or the error that it would raise."""
+def check_destination(path: PathLike, *, bits: int = 8, layout: str | None = None, overwrite: bool = False) -> str:
+    """The format that `save` would write, or the error that it would raise."""
     if bits not in (8, 16):
         raise ValueError(f"bits (--bits) must be 8 or 16, got {bits}")
-    target = as_path(path)
+    target, kind = as_path(path), format_of(path)
     check_writable(target, overwrite)
-    suffix = target.suffix.lower()
-    if target.is_dir() or not suffix or os.fspath(path).endswith(("/", os.sep)):
-        if target.is_file():
-            raise FileExistsError(f"{target} is a file, not a folder; choose another path")
-        return "folder"
-    if suffix not in FILE_SUFFIXES:
+    if target.is_file() and (kind == "folder" or not target.suffix):
+        raise FileExistsError(f"{target} is a file, not a folder; choose another path")
+    if kind is None:
         raise ValueError(
-            f"cannot write {suffix} files; use .h5 or .pfm, or end {target.name} with / for a folder of views"
+            f"cannot write {target.suffix} files; use one of {', '.join(_FORMATS)}, "
+            f"or end {target.name} with / for a folder of views"
         )
-    return "pfm" if suffix == ".pfm" else "h5"
+    if layout is not None and layout not in _LAYOUTS.get(kind, ()):
+        choices = " or ".join(_LAYOUTS.get(kind, ["none"]))
+        raise ValueError(f"{target} cannot have the layout {layout!r}; it takes {choices}")
+    if bits == 16 and kind == "image" and target.suffix.lower() not in DEEP_SUFFIXES:
+        raise ValueError(f"{target.suffix} files hold 8 bits; write a PNG or a TIFF")
+    return kind

@@ -1,49 +1,52 @@
-"""lfrestore's own HDF5 layout: `data` (U, V, C, H, W) in float32, and `disparity` (H, W) if it is known."""
+"""`.h5` files: lfrestore's own layout, BasicLFSR's, or any other that holds a light field as one array.
 
+Ours has `data` (U, V, C, H, W) in float32, and `disparity` (H, W) if it is known.
+"""
+
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
-import torch
 
 from ..files import atomic_file
-from ..lightfield import LightField, central_slices
-from ..memory import allocate_views
+from ..lightfield import LightField
+from .arrays import DISPARITY_KEY, USUAL_KEY, load_arrays
+from .basiclfsr import HIGH_KEY, LOW_KEY, load_generated, settings_of_file
+from .hdf5 import opened_hdf5
+from .options import ReadOptions
 
 FORMAT_VERSION = 1
-_VERSION_KEY = "lfrestore_format_version"
+_VERSION_KEY, _DATA_KEY, _AXES = "lfrestore_format_version", "data", "u v c h w"
 
 
-def load_h5(path: Path, views: tuple[int, int] | None) -> LightField:
-    try:
-        with h5py.File(path, "r") as file:
-            light_field = _read(file, views)
-        light_field.check_values()
-    except (OSError, KeyError) as error:
-        raise ValueError(f"{path} is damaged, cut short, or not an HDF5 file ({error})") from None
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-    return light_field
+def load_h5(path: Path, options: ReadOptions) -> LightField:
+    with opened_hdf5(path) as (arrays, attributes):
+        if _VERSION_KEY in attributes:
+            if (version := attributes[_VERSION_KEY]) > FORMAT_VERSION:
+                raise ValueError(
+                    f"{path} has format version {version}, newer than this lfrestore's {FORMAT_VERSION}; upgrade it"
+                )
+            options = replace(options, key=_DATA_KEY, axes=_AXES, peak=None)
+        elif HIGH_KEY in arrays:
+            return load_generated(path, arrays, attributes, options)
+        elif USUAL_KEY in arrays and settings_of_file(path):
+            arrays[USUAL_KEY] = replace(arrays[USUAL_KEY], axes="c u v h w")  # As BasicLFSR-plus stores it.
+        return load_arrays(path, arrays, options)
 
 
-def _read(file: h5py.File, views: tuple[int, int] | None) -> LightField:
-    if _VERSION_KEY not in file.attrs:
-        raise ValueError(
-            f"lfrestore did not write this file, whose keys are {list(file)[:5]}; "
-            "read it with h5py and pass the array to LightField.from_array"
-        )
-    if (version := file.attrs[_VERSION_KEY]) > FORMAT_VERSION:
-        raise ValueError(f"format version {version} is newer than this lfrestore's {FORMAT_VERSION}; upgrade lfrestore")
-    stored = file["data"]
-    rows, columns = central_slices(stored.shape[:2], views)
-    data = allocate_views((*(views or stored.shape[:2]), *stored.shape[2:]), file.filename)
-    stored.read_direct(data.numpy(), (rows, columns))
-    return LightField(data, torch.from_numpy(file["disparity"][()]) if "disparity" in file else None)
+def stored_low_resolution(path: Path, options: ReadOptions) -> LightField | None:
+    """The shrunken views, if `path` is one of BasicLFSR's generated files."""
+    if not path.is_file() or path.suffix.lower() != ".h5":
+        return None
+    with opened_hdf5(path) as (arrays, attributes):
+        pair = {HIGH_KEY, LOW_KEY} <= arrays.keys()
+        return load_generated(path, arrays, attributes, replace(options, key=LOW_KEY)) if pair else None
 
 
 def save_h5(light_field: LightField, path: Path, overwrite: bool) -> None:
     with atomic_file(path, overwrite) as temporary, h5py.File(temporary, "w") as file:
         file.attrs[_VERSION_KEY] = FORMAT_VERSION
-        file["data"] = light_field.data.numpy(force=True)
-        file["data"].attrs["axes"] = "u v c h w"
+        file[_DATA_KEY] = light_field.data.numpy(force=True)
+        file[_DATA_KEY].attrs["axes"] = _AXES
         if light_field.disparity is not None:
-            file["disparity"] = light_field.disparity.float().numpy(force=True)
+            file[DISPARITY_KEY] = light_field.disparity.float().numpy(force=True)

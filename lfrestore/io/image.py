@@ -1,13 +1,20 @@
-"""Single images, as (C, H, W) float32 arrays in [0, 1]."""
+"""Single images, as (C, H, W) arrays."""
 
+import io
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import PngImagePlugin, TiffImagePlugin
 
 from ..files import PathLike, as_path
+from .options import damage_reported
+from .values import scale_into
 
 IMAGE_SUFFIXES = (".png", ".bmp", ".jpg", ".jpeg", ".tif", ".tiff")
+DEEP_SUFFIXES = (".png", ".tif", ".tiff")
+
+_JPEG_QUALITY = 95
 
 
 def find_images(folder: PathLike) -> list[Path]:
@@ -18,33 +25,57 @@ def find_images(folder: PathLike) -> list[Path]:
     return paths
 
 
-def decode(path: Path) -> np.ndarray:
-    """A file's pixels as OpenCV holds them. It is given bytes, because on Windows it opens ASCII paths only."""
-    content = np.fromfile(path, np.uint8)
+def decode(path: Path, content: bytes) -> np.ndarray:
+    """Pixels as OpenCV holds them, upright and without alpha. On Windows it would open ASCII paths only."""
     try:
-        pixels = cv2.imdecode(content, cv2.IMREAD_UNCHANGED)
-    except cv2.error:
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    except cv2.error as error:
+        if "CV_IO_MAX_IMAGE" in str(error):
+            raise ValueError(f"{path} claims more than 2^30 pixels, or 2^20 on a side, which is the limit") from None
         pixels = None
     if pixels is None:
         raise ValueError(f"{path} is damaged, cut short, or not a {path.suffix} file")
     return pixels
 
 
-def encode(path: Path, pixels: np.ndarray) -> None:
-    path.write_bytes(cv2.imencode(path.suffix, pixels)[1].data)
+def encode(suffix: str, pixels: np.ndarray) -> memoryview:
+    quality = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY] if suffix.lower() in (".jpg", ".jpeg") else []
+    written, content = cv2.imencode(suffix, pixels, quality)
+    if not written:
+        raise ValueError(f"{suffix} cannot hold {pixels.shape[0]}x{pixels.shape[1]} pixels; write a folder")
+    return content.data
+
+
+def read_levels(path: Path) -> np.ndarray:
+    """RGB or grey, in the type that is stored. Alpha is dropped."""
+    content = path.read_bytes()
+    grey = False
+    if content.startswith(b"\x89PNG"):
+        # Checked first, or libpng would print a complaint of its own.
+        with damage_reported(path, "a PNG"), PngImagePlugin.PngImageFile(io.BytesIO(content)) as png:
+            grey = content[25] == 4  # Grey with alpha, which OpenCV turns into colour.
+            png.verify()
+    planes = np.moveaxis(np.atleast_3d(decode(path, content)), -1, 0)[::-1]
+    if content.startswith((b"II", b"MM")) and planes.dtype == np.uint8:
+        with damage_reported(path, "a TIFF"), TiffImagePlugin.TiffImageFile(io.BytesIO(content)) as tiff:
+            if tiff.mode == "RGBA":  # OpenCV has multiplied its colours by alpha.
+                return np.moveaxis(np.asarray(tiff), -1, 0)[:3]
+    return planes[:1] if grey else planes
 
 
 def read_image(path: Path) -> np.ndarray:
-    """RGB or grey, from 8 or 16 bits. Alpha is dropped."""
-    pixels = decode(path)
-    if pixels.dtype not in (np.uint8, np.uint16):
-        raise ValueError(f"{path} holds {pixels.dtype} values, whose range is unclear; expected 8 or 16 bits")
-    planes = np.moveaxis(np.atleast_3d(pixels), -1, 0)
-    planes = planes[2::-1] if len(planes) >= 3 else planes[:1]
-    return np.divide(planes, np.iinfo(pixels.dtype).max, dtype=np.float32, order="C")
+    """RGB or grey, as float32 in [0, 1]."""
+    levels = read_levels(path)
+    image = np.empty(levels.shape, np.float32)
+    scale_into(image, levels, None, path)
+    return image
+
+
+def encode_image(suffix: str, image: np.ndarray, bits: int = 8) -> memoryview:
+    """Clamp, round and encode."""
+    levels = np.rint(image.clip(0, 1) * (2**bits - 1)).astype(f"uint{bits}")
+    return encode(suffix, cv2.merge(list(levels[::-1])))
 
 
 def write_image(path: Path, image: np.ndarray, bits: int = 8) -> None:
-    """Clamp, round and write."""
-    levels = np.rint(image.clip(0, 1) * (2**bits - 1)).astype(f"uint{bits}")
-    encode(path, cv2.merge(list(levels[::-1])))
+    path.write_bytes(encode_image(path.suffix, image, bits))

@@ -12,7 +12,8 @@ from .image import decode, encode
 
 def load_disparity(path: PathLike) -> Tensor:
     """A `.pfm` file as an (H, W) float32 tensor."""
-    pixels = decode(as_path(path))
+    path = as_path(path)
+    pixels = decode(path, path.read_bytes())
     if pixels.ndim != 2 or pixels.dtype != np.float32:
         raise ValueError(f"{path} holds {pixels.dtype} values of shape {pixels.shape}; expected one float channel")
     return torch.from_numpy(pixels)
@@ -20,4 +21,4 @@ def load_disparity(path: PathLike) -> Tensor:
 
 def save_disparity(disparity: Tensor, path: Path, overwrite: bool) -> None:
     with atomic_file(path, overwrite) as temporary:
-        encode(temporary, disparity.float().contiguous().numpy(force=True))
+        temporary.write_bytes(encode(".pfm", disparity.float().contiguous().numpy(force=True)))

@@ -19,15 +19,20 @@ _WINDOW = [height / sum(_BELL) for height in _BELL]
 _PIXELS_AT_ONCE = {"cpu": 2**17}  # A CPU wants its cache; a GPU wants few launches.
 
 
-def psnr(restored: LightField | Tensor, reference: LightField | Tensor, *, reduction: Reduction = "mean") -> Tensor:
+def psnr(
+    restored: LightField | Tensor, reference: LightField | Tensor, *, luma: bool = True, reduction: Reduction = "mean"
+) -> Tensor:
     """Each view's PSNR in dB with a peak of 1, averaged over views unless `reduction="none"`.
 
-    Takes light fields or (..., C, H, W) tensors. RGB is scored on its BT.601 luma, and one channel as it is.
+    Takes light fields or (..., C, H, W) tensors. RGB is scored on its BT.601 luma, or on all three channels with
+    `luma=False`, and one channel as it is.
 
     >>> psnr(torch.full((3, 5, 1, 8, 6), 0.1), torch.zeros(3, 5, 1, 8, 6))
     tensor(20.)
     """
-    return _score_views(restored, reference, reduction, lambda x, y: -10 * (x - y).square().mean((1, 2)).log10())
+    return _score_views(
+        restored, reference, luma, reduction, lambda x, y: -10 * (x - y).square().mean((1, 2, 3)).log10()
+    )
 
 
 def ssim(
@@ -35,9 +40,10 @@ def ssim(
     reference: LightField | Tensor,
     *,
     data_range: float = 2.0,
+    luma: bool = True,
     reduction: Reduction = "mean",
 ) -> Tensor:
-    """Each view's SSIM, as scikit-image's with Gaussian weights. Inputs and `reduction` are as for `psnr`.
+    """Each view's SSIM, as scikit-image's with Gaussian weights. The other arguments are as for `psnr`.
 
     Published light-field tables use a data range of 2, which old scikit-image assumed for floats. Pass 1 to compare
     with SSIM as other fields report it.
@@ -45,21 +51,21 @@ def ssim(
     side = len(_WINDOW)
 
     def score(x: Tensor, y: Tensor) -> Tensor:
-        if min(x.shape[1:]) < side:
-            raise ValueError(f"SSIM needs views of {side}x{side} pixels or more, got {x.shape[1]}x{x.shape[2]}")
+        if min(x.shape[2:]) < side:
+            raise ValueError(f"SSIM needs views of {side}x{side} pixels or more, got {x.shape[2]}x{x.shape[3]}")
         mean_x, mean_y, squares, products = map(_blur, (x, y, x * x + y * y, x * y))
         mean_squares, mean_product = mean_x * mean_x + mean_y * mean_y, mean_x * mean_y
         unbiased = side**2 / (side**2 - 1)
         c1, c2 = (0.01 * data_range) ** 2, (0.03 * data_range) ** 2
         structure = (2 * unbiased * (products - mean_product) + c2) / (unbiased * (squares - mean_squares) + c2)
-        return ((2 * mean_product + c1) / (mean_squares + c1) * structure).mean((1, 2))
+        return ((2 * mean_product + c1) / (mean_squares + c1) * structure).mean((1, 2, 3))
 
-    return _score_views(restored, reference, reduction, score)
+    return _score_views(restored, reference, luma, reduction, score)
 
 
 def _blur(x: Tensor) -> Tensor:
     """The Gaussian mean wherever the window fits, by sums of slices, which TF32 and autocast do not round."""
-    for dim in (1, 2):
+    for dim in (2, 3):
         length = x.shape[dim] - 2 * _RADIUS
         total = x.narrow(dim, 0, length) * _WINDOW[0]
         for offset in range(1, len(_WINDOW)):
@@ -71,6 +77,7 @@ def _blur(x: Tensor) -> Tensor:
 def _score_views(
     restored: LightField | Tensor,
     reference: LightField | Tensor,
+    luma: bool,
     reduction: Reduction,
     score: Callable[[Tensor, Tensor], Tensor],
 ) -> Tensor:
@@ -83,12 +90,12 @@ def _score_views(
     if reduction not in ("mean", "none"):
         raise ValueError(f'reduction must be "mean" or "none", got {reduction!r}')
 
-    def luma(views: Tensor) -> Tensor:
+    def prepared(views: Tensor) -> Tensor:
         check_floating(views, "a metric")
         views = views.to(x.device, precise_dtype(views))
-        return (rgb_to_luma(views) if views.shape[1] == 3 else views)[:, 0]
+        return rgb_to_luma(views) if luma and views.shape[1] == 3 else views
 
     at_once = max(1, _PIXELS_AT_ONCE.get(x.device.type, 2**24) // (x.shape[-2] * x.shape[-1]))
     chunks = zip(*(views.reshape(-1, *x.shape[-3:]).split(at_once) for views in (x, y)), strict=True)
-    scores = torch.cat([score(luma(a), luma(b)) for a, b in chunks]).view(x.shape[:-3])
+    scores = torch.cat([score(prepared(a), prepared(b)) for a, b in chunks]).view(x.shape[:-3])
     return scores.mean() if reduction == "mean" else scores

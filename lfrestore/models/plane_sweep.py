@@ -62,11 +62,7 @@ class PlaneSweep(nn.Module):
             raise ValueError("disparity needs two views or more, got a 1x1 grid; check views= (--views)")
         x = x.to(precise_dtype(x))
         row, column = rows // 2, columns // 2
-        lines = [
-            x[:, max(row - self.reach, 0) : row + self.reach + 1, column, None],
-            x[:, row, None, max(column - self.reach, 0) : column + self.reach + 1],
-        ]
-        lines = [_softened(line) for line in lines if line.shape[1] * line.shape[2] > 1]
+        lines = central_lines(x, self.reach)
         step = self.step or 0.5 / min(self.reach, max(row, column))
         count = max(3, math.ceil((self.max_disparity - self.min_disparity) / step) + 1)
         candidates = torch.linspace(self.min_disparity, self.max_disparity, count, dtype=x.dtype, device=x.device)
@@ -75,12 +71,22 @@ class PlaneSweep(nn.Module):
         smooth = _GuidedFilter(x[:, row, column].mean(1, keepdim=True), self.radius)
         lowest = _RunningMinimum(x.new_full((batch, 1, height, width), math.inf))
         for chunk in candidates.split(at_once):
-            costs = smooth(torch.stack([_matching_cost(line, chunk) for line in lines]).sum(0))
+            costs = smooth(torch.stack([matching_cost(line, chunk) for line in lines]).sum(0))
             lowest.update(costs + _PULL_TO_ZERO * chunk.abs()[:, None, None])
         return self.min_disparity + lowest.position() * ((self.max_disparity - self.min_disparity) / (count - 1))
 
 
-def _matching_cost(line: Tensor, candidates: Tensor) -> Tensor:
+def central_lines(x: Tensor, reach: int) -> list[Tensor]:
+    """The centre view's column and row of views, ready for `matching_cost`. A line of one view is left out."""
+    row, column = x.shape[1] // 2, x.shape[2] // 2
+    lines = [
+        x[:, max(row - reach, 0) : row + reach + 1, column, None],
+        x[:, row, None, max(column - reach, 0) : column + reach + 1],
+    ]
+    return [_softened(line) for line in lines if line.shape[1] * line.shape[2] > 1]
+
+
+def matching_cost(line: Tensor, candidates: Tensor) -> Tensor:
     """One row or column of views, and D candidates, to (B, D, H, W)."""
     batch, *_, height, width = line.shape
     planes = candidates.repeat(batch)[:, None, None].expand(-1, height, width)

@@ -9,17 +9,21 @@ from .layers import ConvFeedForward, ConvStack, SASepConv
 from .reshape import from_epi, from_macropixel, from_mosaic, to_epi, to_macropixel, to_mosaic
 from .resize import resize
 from .statistics import frame_mean
+from .transformer import EPITransformer
 from .warp import occlusion_maps, warp_to_center
+from .windows import epi_attention, window_attention
 
 __all__ = [
     "AngularSelfAttention",
     "ConvFeedForward",
     "ConvStack",
+    "EPITransformer",
     "PlaneConv",
     "SASepConv",
     "angular_self_attention",
     "backend",
     "cost_volume",
+    "epi_attention",
     "frame_mean",
     "from_epi",
     "from_macropixel",
@@ -33,5 +37,6 @@ __all__ = [
     "to_macropixel",
     "to_mosaic",
     "warp_to_center",
+    "window_attention",
     "ycbcr_to_rgb",
 ]

@@ -31,7 +31,17 @@ def ycbcr_to_rgb(x: Tensor) -> Tensor:
 
 def rgb_to_luma(x: Tensor) -> Tensor:
     """(..., 3, H, W) RGB to (..., 1, H, W) luma. One channel is read as grey, with R = G = B."""
-    return _transform(x.expand(*x.shape[:-3], 3, -1, -1) if x.shape[-3] == 1 else x, _TO_YCBCR[:1], "rgb_to_luma")
+    return _transform(as_rgb(x), _TO_YCBCR[:1], "rgb_to_luma")
+
+
+def luma_to_grey(luma: Tensor) -> Tensor:
+    """The grey whose `rgb_to_luma` this is."""
+    return (luma - _OFFSET[0]) / _MATRIX[0].sum()
+
+
+def as_rgb(x: Tensor) -> Tensor:
+    """(..., 1, H, W) grey as three equal channels, with no copy. RGB stays as it is."""
+    return x.expand(*x.shape[:-3], 3, -1, -1) if x.shape[-3] == 1 else x
 
 
 def _transform(x: Tensor, rows: Sequence[Sequence[float]], op: str) -> Tensor:

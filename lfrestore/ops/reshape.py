@@ -41,23 +41,26 @@ def to_epi(x: Tensor, plane: str = "vw") -> Tensor:
     >>> to_epi(torch.rand(2, 3, 5, 1, 8, 6), "uh").shape
     torch.Size([60, 1, 3, 8])
     """
-    return rearrange(x, f"b u v c h w -> {_epi_pattern(plane)}")
+    return rearrange(x, f"b u v c h w -> {_EPIS[checked_epi_plane(plane)]}")
 
 
 def from_epi(epis: Tensor, plane: str, grid: tuple[int, int], size: tuple[int, int]) -> Tensor:
     """The inverse of `to_epi`, given the grid (U, V) and the size (H, W)."""
-    return rearrange(epis, f"{_epi_pattern(plane)} -> b u v c h w", u=grid[0], v=grid[1], h=size[0], w=size[1])
+    return rearrange(
+        epis, f"{_EPIS[checked_epi_plane(plane)]} -> b u v c h w", u=grid[0], v=grid[1], h=size[0], w=size[1]
+    )
 
 
-def _epi_pattern(plane: str) -> str:
+def checked_epi_plane(plane: str) -> str:
     if plane.lower() not in _EPIS:
         raise ValueError(f'an EPI plane is "uh" (vertical) or "vw" (horizontal), got {plane!r}')
-    return _EPIS[plane.lower()]
+    return plane.lower()
 
 
 def _from_image(image: Tensor, pattern: str, grid: tuple[int, int]) -> Tensor:
     if image.shape[-2] % grid[0] or image.shape[-1] % grid[1]:
         raise ValueError(
-            f"a {image.shape[-2]}x{image.shape[-1]} image does not divide into {grid[0]}x{grid[1]} views; check grid="
+            f"a {image.shape[-2]}x{image.shape[-1]} image does not divide into {grid[0]}x{grid[1]} views; "
+            "check grid= (--grid)"
         )
     return rearrange(image, f"{pattern} -> {_LIGHT_FIELD}", u=grid[0], v=grid[1])

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from .tensors import check_floating, precise_dtype
+from .tensors import check_floating, mirrored_indices, precise_dtype
 
 
 def resize(x: Tensor, scale: float | None = None, *, size: tuple[int, int] | None = None) -> Tensor:
@@ -50,5 +50,4 @@ def _taps(source: int, target: int, scale: float, device: torch.device) -> tuple
     positions = (centres - 2 / squeeze).floor() + torch.arange(1, math.ceil(4 / squeeze) + 1, device=exact)[:, None]
     t = ((centres - positions) * squeeze).abs().clamp(max=2)
     weights = torch.where(t <= 1, (1.5 * t - 2.5) * t * t + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2)
-    wrapped = positions.long() % (2 * source)
-    return torch.minimum(wrapped, 2 * source - 1 - wrapped).to(device), weights / weights.sum(0)
+    return mirrored_indices(positions.long(), source).to(device), weights / weights.sum(0)

@@ -29,6 +29,12 @@ def precise_dtype(x: Tensor) -> torch.dtype:
     return torch.promote_types(x.dtype, torch.float32)
 
 
+def mirrored_indices(positions: Tensor, length: int) -> Tensor:
+    """Where positions outside an axis fall when it is mirrored again and again, the edge pixel repeating."""
+    wrapped = positions % (2 * length)
+    return torch.minimum(wrapped, 2 * length - 1 - wrapped)
+
+
 def channels_innermost(x: Tensor) -> Tensor:
     """The same (B, U, V, C, H, W) tensor, dense in memory as (B, U, V, H, W, C)."""
     return x.movedim(3, -1).contiguous().movedim(-1, 3)

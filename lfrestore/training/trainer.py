@@ -25,7 +25,7 @@ from ..origin import describe, spec_of
 from ..progress import progress_bar
 from ..registry import create_model, save_model
 from ..suggest import unknown_name
-from ..weights import read_state
+from ..weights import read_record, read_state
 from .recipe import Recipe, checked_recipe, recipe_values
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -53,7 +53,7 @@ def train(
     `training_loss(batch)` if it has one, and to L1. The folder `out` gets `last.safetensors` and `log.csv`.
     """
     if model is not None:
-        settings["model"] = model if isinstance(model, str) else describe(model)["model"]
+        settings["model"] = describe(model)["model"] if isinstance(model, nn.Module) else str(model)
     recipe = checked_recipe(recipe_values(recipe or Recipe()) | settings)
     if recipe.model is None:
         raise ValueError("the recipe names no model; add model=NAME")
@@ -180,7 +180,7 @@ def _batches(model: nn.Module, recipe: Recipe, device: torch.device) -> Iterator
         (grid,) = random.Random(seed).choices(grids, shares)
         # `batch` counts scenes of the first grid. Other grids get as many views, so that memory stays level.
         count = round(recipe.batch * min(4, math.prod(grids[0]) / math.prod(grid)))
-        return getattr(source, spec.task)(max(count, 1), grid, seed, scale)
+        return source.draw(spec.task, max(count, 1), grid, seed, scale)
 
     return map(draw, itertools.count())
 
@@ -198,6 +198,7 @@ def _optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
 
 def _start_from(model: nn.Module, path: Path) -> None:
     """Take the trainable layers and statistics of `path`, except those whose shape differs, as at another scale."""
+    read_record(path)
     state, own = read_state(path), model.state_dict()
     if state.keys() != own.keys():
         raise ValueError(f"start_from={path} holds another model's layers")

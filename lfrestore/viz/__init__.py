@@ -1,5 +1,5 @@
 """Pictures of light fields."""
 
-from .figures import side_by_side
+from .figures import error_map, side_by_side
 
-__all__ = ["side_by_side"]
+__all__ = ["error_map", "side_by_side"]

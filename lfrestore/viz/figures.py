@@ -24,3 +24,20 @@ def side_by_side(panels: Mapping[str, Tensor]) -> Tensor:
         parts = torch.from_numpy(strip) / 255, image.cpu()
         columns.append(F.pad(torch.cat([part.expand(3, -1, -1) for part in parts], 1), [0, _GAP], value=1))
     return torch.cat(columns, 2)[..., :-_GAP]
+
+
+def error_map(restored: Tensor, reference: Tensor, full_scale: float | None = None) -> Tensor:
+    """The centre view's absolute error as a (3, H, W) picture, from black at none to pale yellow at `full_scale`.
+
+    Takes (U, V, C, H, W) views, whose full scale is 0.1 by default, or (H, W) disparity maps, whose is 0.5.
+
+    >>> error_map(torch.rand(3, 5, 1, 8, 6), torch.rand(3, 5, 1, 8, 6)).shape
+    torch.Size([3, 8, 6])
+    """
+    if restored.ndim == 2:
+        error = (restored - reference).abs() / (full_scale or 0.5)
+    else:
+        centre = restored.shape[0] // 2, restored.shape[1] // 2
+        error = (restored[centre] - reference[centre]).abs().mean(0) / (full_scale or 0.1)
+    levels = (255 * error.nan_to_num(0).clamp(max=1)).round().byte().numpy(force=True)
+    return torch.from_numpy(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)).movedim(-1, 0).flip(0) / 255

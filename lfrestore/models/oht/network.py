@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from ...ops import ConvStack
-from ...ops.tensors import check_light_field
 from ...registry import register_model
 from ...spec import ModelSpec
 from ..interpolation import Interpolation
-from .layers import Extractor, HybridBlock, MixLayer, Reconstructor, ResidualBlock
+from ..layers import Extractor, Reconstructor, check_luma
+from .layers import HybridBlock, MixLayer, ResidualBlock
 from .occlusion import coarse_sweep, estimate_maps, frozen_disparity_model
 
 _BLOCKS = 6
@@ -59,9 +59,7 @@ class OHT(nn.Module):
 
     def forward(self, x: Tensor, maps: Tensor | None = None) -> Tensor:
         """`maps`, of the shape of `x`, replaces the model's own occlusion maps."""
-        check_light_field(x, "OHT")
-        if x.shape[3] != 1:
-            raise ValueError(f"OHT takes one channel of luma, got {x.shape[3]}; lfrestore.restore handles colour")
+        check_luma(x, "OHT")
         features = self.extractor(x)
         if self.mix is not None:
             features = self.mix(features, self.occlusion_maps(x) if maps is None else maps)

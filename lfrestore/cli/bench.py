@@ -1,0 +1,112 @@
+"""`lfrestore bench`."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from .choosing import trained_model
+from .options import MODEL_HELP, Device, Overwrite, Precision, Reading, Scale, SelfEnsemble, Tile
+
+if TYPE_CHECKING:
+    from ..evaluation.contenders import Model
+
+
+def bench(
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="BasicLFSR's datasets/ or data_for_test/, or any <set>/<scene> tree.")
+    ],
+    model: Annotated[list[str] | None, Option(metavar="NAME", help=f"{MODEL_HELP} Repeat it to compare.")] = None,
+    weights: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A .safetensors or .pth file. Repeat it, in the models' order.")
+    ] = None,
+    scale: Scale = None,
+    protocol: Annotated[
+        str | None, Option(metavar="NAME", help="basiclfsr, the default for super-resolution, or full-frame.")
+    ] = None,
+    reference: Annotated[
+        Path | None, Option(metavar="DIR", help="Targets with the same names; DATA then holds the inputs.")
+    ] = None,
+    self_ensemble: SelfEnsemble = False,
+    json: Annotated[Path | None, Option(metavar="FILE", help="Write every score as JSON.")] = None,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Write every score as CSV.")] = None,
+    markdown: Annotated[Path | None, Option(metavar="FILE", help="Write the table as Markdown.")] = None,
+    latex: Annotated[Path | None, Option(metavar="FILE", help="Write the table as LaTeX.")] = None,
+    by_scene: Annotated[bool, Option("--by-scene", help="Print a column for each scene too.")] = False,
+    save_views: Annotated[Path | None, Option(metavar="DIR", help="Write the restored views.")] = None,
+    error_maps: Annotated[Path | None, Option(metavar="DIR", help="Write the centre views' errors.")] = None,
+    ntire: Annotated[
+        Path | None, Option(metavar="FILE.zip", help="Score nothing: enlarge low-resolution DATA into a submission.")
+    ] = None,
+    device: Device = None,
+    precision: Precision = None,
+    tile: Tile = None,
+    seed: Annotated[int, Option(metavar="N", help="For a task that degrades its input at random.")] = 0,
+    overwrite: Overwrite = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Score models on a data set, beside the published figures.
+
+    Example: lfrestore bench datasets --model bicubic --model oht_t --scale 4 --json scores.json
+    """
+    from .. import evaluation
+    from ..files import as_path, check_writable
+
+    asked = {"json": json, "csv": csv, "markdown": markdown, "latex": latex}
+    files = {kind: as_path(path) for kind, path in asked.items() if path is not None}
+    for path in files.values():
+        if path.is_dir() or list(files.values()).count(path) > 1:
+            raise ValueError(f"each report needs a file of its own, got {path}")
+        check_writable(path, overwrite)
+    keywords = reading.keywords()
+    views = keywords.pop("views")
+    models = _paired(model or [], weights or [], scale, views)
+    keywords |= {"protocol": protocol, "self_ensemble": self_ensemble, "overwrite": overwrite}
+    keywords |= {"device": device, "precision": precision, "tile": tile}
+    if ntire is not None:
+        if len(models) > 1 or files or reference or save_views or error_maps or scale not in (None, 4):
+            raise ValueError("--ntire takes one model at x4, and writes nothing but the submission")
+        print(f"Wrote {ntire}: {evaluation.write_submission(models[0], data, ntire, **keywords)} scenes")
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* was not scored")  # They end the command as an error.
+        keywords |= {"save_views": save_views, "error_maps": error_maps, "seed": seed}
+        report = evaluation.evaluate(models, data, scale=scale, reference=reference, views=views, **keywords)
+    if any(run.scenes for run in report.runs):
+        print(report.table(by_scene=by_scene).text())
+        for kind, path in files.items():
+            report.save(path, kind=kind, overwrite=overwrite)
+    if failures := report.failure_lines():
+        raise ValueError(failures[0] + (f" (and {len(failures) - 1} more)" if failures[1:] else ""))
+
+
+def _paired(names: list[str], weights: list[Path], scale: int | None, views: tuple[int, int] | None) -> list["Model"]:
+    """Each model with its weights. Files go in order to the models that have any, or else to those that they name."""
+    from ..models.files import is_model_file
+    from ..registry import model_in
+
+    def owner(path: Path) -> str | None:
+        try:
+            return model_in(path)
+        except ValueError:
+            return None
+
+    if not names and not weights:
+        raise ValueError("name a model with --model NAME or --weights FILE; `lfrestore models` lists them")
+    waiting = [index for index, name in enumerate(names) if name not in ("bicubic", "bilinear")]
+    given: dict[int, Path] = dict(zip(waiting, weights, strict=True)) if len(waiting) == len(weights) else {}
+    rows: list[str | None] = [*names]
+    for path in [] if given else weights:
+        named = owner(path)
+        free = [index for index in waiting if index not in given]
+        takers = [index for index in free if names[index] == named]
+        takers += [index for index in free if is_model_file(names[index])]
+        if not takers:
+            rows.append(None)
+        given[takers[0] if takers else len(rows) - 1] = path
+    return [
+        trained_model(name, given[index], scale, views) if index in given else str(name)
+        for index, name in enumerate(rows)
+    ]

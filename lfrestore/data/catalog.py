@@ -1,0 +1,128 @@
+"""Finding the scenes of a data set: BasicLFSR's folders, or any tree of light fields that `load` reads."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..files import PathLike, visible_entries
+from ..io.basiclfsr import folder_settings
+from ..io.dispatch import RAW_SUFFIXES, check_source, format_of
+from ..io.options import ReadOptions
+from ..io.packed import is_lytro
+from ..io.view_names import view_count
+
+_SPLITS = {
+    "test": ("test", "testing"),
+    "training": ("training", "train"),
+    "inference": ("inference",),
+    "validation": ("validation", "val"),
+}
+_SPLIT_NAMES = {name for names in _SPLITS.values() for name in names}
+_DEEPEST = 6
+
+
+@dataclass(frozen=True)
+class SceneFile:
+    dataset: str
+    name: str
+    path: Path
+
+
+def find_scenes(
+    root: PathLike,
+    splits: tuple[str, ...] = ("test",),
+    *,
+    scale: int | None = None,
+    options: ReadOptions | None = None,
+) -> list[SceneFile]:
+    """The scenes at or below `root`, in a fixed order. A set is the folder that holds a scene.
+
+    Of a folder with `test/` and `training/`, only the first of `splits` that it has counts. Of BasicLFSR's generated
+    folders, only that for `scale` and the views of `options` does. A folder in which nothing is found is listed as a
+    scene, so that it fails to load and is not passed over in silence.
+    """
+    root = check_source(root).absolute()
+    if (root / "datasets").is_dir():
+        root = root / "datasets"
+    wanted = [name for split in splits for name in _SPLITS[split]]
+    paths = list(_Search(wanted, scale, options or ReadOptions()).under(root, 0))
+    if not paths or (paths == [root] and root.is_dir() and view_count(root) == 0):
+        raise ValueError(f"{root} holds no {splits[0]} scenes; expected <set>/<scene>, as files or folders of views")
+    scenes = [SceneFile(_dataset(path, root), path.name if path.is_dir() else path.stem, path) for path in paths]
+    counts = Counter((scene.dataset, scene.name) for scene in scenes)
+    return [s if counts[s.dataset, s.name] == 1 else SceneFile(s.dataset, s.path.name, s.path) for s in scenes]
+
+
+def find_partners(scenes: list[SceneFile], partners: list[SceneFile]) -> dict[SceneFile, SceneFile | None]:
+    """Each scene's namesake: in the set of the same name, or anywhere if both sides have one set."""
+    one_set = len({scene.dataset for scene in scenes}) == len({scene.dataset for scene in partners}) == 1
+    if len(scenes) == len(partners) == 1:
+        return {scenes[0]: partners[0]}
+    by_name = {(one_set or partner.dataset, partner.name): partner for partner in partners}
+    return {scene: by_name.get((one_set or scene.dataset, scene.name)) for scene in scenes}
+
+
+@dataclass(frozen=True)
+class _Search:
+    splits: list[str]
+    scale: int | None
+    options: ReadOptions
+
+    def under(self, path: Path, depth: int) -> Iterator[Path]:
+        if not path.is_dir() or depth > _DEEPEST:
+            yield path
+            return
+        entries = sorted(entry for entry in visible_entries(path) if not entry.name.startswith("__"))
+        folders = [entry for entry in entries if entry.is_dir()]
+        if (narrowed := self._narrowed(path, folders)) is not None:
+            for folder in narrowed:
+                yield from self.under(folder, depth + 1)
+            return
+        images = [entry for entry in entries if format_of(entry) == "image"]
+        files = [entry for entry in entries if _is_array_file(entry) or not entry.exists()]
+        packed = self.options.layout is not None or self.options.grid == (1, 1) or any(map(is_lytro, images))
+        views = 0 if packed else view_count(path)
+        if views >= max(2, len(folders) + len(files)) or (views == len(images) == 1 and not folders + files):
+            yield path
+            return
+        if packed and self.options.layout is None and self.options.grid is None:
+            images = list(filter(is_lytro, images))
+        elif not packed and folders + files:
+            images = []  # Thumbnails.
+        if not folders + files + images:
+            yield path
+        for entry in sorted(folders + files + images):
+            yield from self.under(entry, depth + 1)
+
+    def _narrowed(self, parent: Path, folders: list[Path]) -> list[Path] | None:
+        """The one folder that counts among splits or generated folders, or None if these are neither."""
+        by_name = {folder.name.lower(): folder for folder in folders}
+        if by_name.keys() & _SPLIT_NAMES:
+            return [by_name[name] for name in self.splits if name in by_name][:1]
+        generated = {folder: found for folder in folders if (found := folder_settings(folder.name))}
+        if not generated:
+            return None
+        grid = self.options.views or (5, 5)
+        fitting = [
+            folder
+            for folder, (held, scale) in generated.items()
+            if scale in (None, self.scale) and held[0] >= grid[0] and held[1] >= grid[1]
+        ]
+        if not fitting:
+            held = ", ".join(folder.name for folder in generated)
+            raise ValueError(f"{parent} has nothing for {grid[0]}x{grid[1]} views at x{self.scale}; it holds {held}")
+        return [min(fitting, key=lambda folder: generated[folder][0])]
+
+
+def _is_array_file(path: Path) -> bool:
+    return format_of(path) in ("h5", "mat", "npy", "npz") or path.suffix.lower() in RAW_SUFFIXES
+
+
+def _dataset(scene: Path, root: Path) -> str:
+    def names_a_set(part: str) -> bool:
+        return part.lower() not in _SPLIT_NAMES and folder_settings(part) is None
+
+    below = [part for part in scene.relative_to(root).parts[:-1] if names_a_set(part)]
+    above = [part for part in scene.parent.resolve().parts[1:] if names_a_set(part)]
+    return "/".join(below or above[-1:]) or "data"

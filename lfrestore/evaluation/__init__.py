@@ -1,0 +1,7 @@
+"""Scoring models on data sets, as BasicLFSR does or on whole frames."""
+
+from .benchmark import evaluate
+from .report import Report, Run
+from .submission import write_submission
+
+__all__ = ["Report", "Run", "evaluate", "write_submission"]

@@ -1,0 +1,90 @@
+"""`evaluate`: several models on the scenes of a data set."""
+
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..files import PathLike, as_path, check_writable
+from ..io import save
+from ..lightfield import LightField
+from ..viz import error_map
+from .contenders import Models, contenders
+from .cost import count_flops
+from .report import Report
+from .scoring import SceneSet, describe_run, score_scenes
+
+
+def evaluate(
+    models: Models,
+    data: PathLike,
+    *,
+    scale: int | None = None,
+    protocol: str | None = None,
+    reference: PathLike | None = None,
+    views: tuple[int, int] | None = None,
+    self_ensemble: bool = False,
+    device: torch.device | str | None = None,
+    precision: str | None = None,
+    tile: int | None = None,
+    seed: int = 0,
+    save_views: PathLike | None = None,
+    error_maps: PathLike | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    **reading: Any,
+) -> Report:
+    """Score models on every scene under `data`, and return a table that shows itself.
+
+    A scene that cannot be read or run is named in a warning and in the report, and its set gets no mean.
+
+    Args:
+        models: one or a list of modules, names with shipped weights, or weights files; or a dict of them by label.
+        data: BasicLFSR's `datasets/` or `data_for_test/`, or any `<set>/<scene>` tree that `load` reads.
+        scale: by default that of the modules and weights files, or else 4.
+        protocol: "basiclfsr", the default for super-resolution, or "full-frame", which runs models as `restore` does.
+        reference: a tree of targets with the same scene names. `data` then holds the inputs, as they are.
+        views: the central (U, V): by default a model's own grid, or else 5x5 for super-resolution, or else all.
+        self_ensemble: average over the eight turns and reflections of each input.
+        device: as in `restore`.
+        precision: as in `restore`.
+        tile: as in `restore`, under "full-frame".
+        seed: for a task that degrades its input at random.
+        save_views: a folder for the outputs, as `<model>/<set>/<scene>/`.
+        error_maps: a folder for the centre view's error, as `<model>/<set>/<scene>.png`.
+        overwrite: write into those folders even if they hold something.
+        progress: show a bar.
+        reading: `grid`, `layout`, `axes`, `key` and `peak`, as in `load`.
+    """
+    views_folder, maps_folder = (None if path is None else as_path(path) for path in (save_views, error_maps))
+    for folder in filter(None, (views_folder, maps_folder)):
+        check_writable(folder, overwrite)
+    with contenders(
+        models,
+        scale=scale,
+        protocol=protocol,
+        device=device,
+        precision=precision,
+        tile=tile,
+        self_ensemble=self_ensemble,
+    ) as ready:
+        scenes = SceneSet.find(data, reference, ready, views, seed, reading)
+        runs = [
+            describe_run(each, scenes.options.views, count_flops(each, scenes.options.views or (5, 5)))
+            for each in ready
+        ]
+        for scene, contender, views_in, answer, target in score_scenes(scenes, ready, runs, progress):
+            place = Path(re.sub(r'[\\/:*?"<>|]|^\.', "_", contender.label), scene.dataset)
+            if views_folder is not None and answer.ndim == 2:
+                save(answer, views_folder / place / f"{scene.name}.pfm", overwrite=True)
+            elif views_folder is not None:
+                save(contender.in_color(answer, views_in), f"{views_folder / place / scene.name}/", overwrite=True)
+            if maps_folder is not None:
+                picture = LightField(error_map(*contender.comparable(answer, target))[None, None])
+                save(picture, maps_folder / place / f"{scene.name}.png", overwrite=True)
+    report = Report(runs)
+    for message in report.failure_lines():
+        warnings.warn(message, stacklevel=2)
+    return report

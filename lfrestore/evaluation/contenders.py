@@ -1,0 +1,89 @@
+"""From the models that a caller names to models that are ready to run."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..checkpoints import is_checkpoint
+from ..devices import choose_device, choose_precision
+from ..files import PathLike
+from ..inference.job import evaluating_on
+from ..inference.tiling import measure_scale
+from ..origin import name_of, spec_of
+from ..registry import create_model, load_model, registered_name, task_of
+from .protocol import Contender, checked_protocol
+
+Model = nn.Module | PathLike
+Models = Model | Sequence[Model] | Mapping[str, Model]
+
+
+@contextmanager
+def contenders(
+    models: Models,
+    *,
+    scale: int | None,
+    protocol: str | None,
+    device: torch.device | str | None,
+    precision: str | None,
+    tile: int | None,
+    self_ensemble: bool,
+) -> Iterator[list[Contender]]:
+    """All of one task and scale. A name takes the scale of the other models, and each model is left as it came."""
+    given = list(models.values() if isinstance(models, Mapping) else _as_list(models))
+    if not given:
+        raise ValueError("expected at least one model")
+    device = choose_device(device)
+    given = [load_model(model) if _is_weights(model) else model for model in given]  # type: ignore[arg-type]
+    with ExitStack() as stack:
+
+        def ready(model: Model, label: str) -> Contender:
+            if not isinstance(model, nn.Module):
+                name = registered_name(model)
+                enlarges = scale is not None and task_of(name) == "super_resolution"
+                arguments: dict[str, Any] = {"scale": scale} if enlarges else {}
+                model = create_model(name, pretrained=True, **arguments)
+            stack.enter_context(evaluating_on(model, device))
+            spec = spec_of(model)
+            spec = replace(spec, scale=spec.scale or measure_scale(model, spec, spec.grid or (5, 5), device))
+            chosen = choose_precision(precision, device, spec.precisions[0])
+            label = label or name_of(model).removeprefix("basiclfsr:")
+            return Contender(
+                label, model, spec, checked_protocol(protocol, spec.task), device, chosen, tile, self_ensemble
+            )
+
+        labels = list(map(str, models)) if isinstance(models, Mapping) else [""] * len(given)
+        made = {}
+        for index in sorted(range(len(given)), key=lambda index: not isinstance(given[index], nn.Module)):
+            made[index] = ready(given[index], labels[index])
+            scale = scale or made[index].spec.scale
+        yield _checked([made[index] for index in range(len(given))], scale)
+
+
+def _checked(made: list[Contender], scale: int | None) -> list[Contender]:
+    seen: Counter[str] = Counter()
+    for index, contender in enumerate(made):
+        label, spec = contender.label, contender.spec
+        if (spec.task, spec.scale) != (made[0].spec.task, scale):
+            raise ValueError(
+                f"{label} is a {spec.task} model at x{spec.scale}; this table is for {made[0].spec.task} at x{scale}"
+            )
+        if contender.tile is not None and contender.protocol == "basiclfsr":
+            raise ValueError("the basiclfsr protocol fixes the tiles; leave tile= (--tile) out, or use full-frame")
+        seen[label.casefold()] += 1
+        if seen[label.casefold()] > 1:
+            made[index] = replace(contender, label=f"{label} ({seen[label.casefold()]})")
+    return made
+
+
+def _as_list(models: Model | Sequence[Model]) -> Sequence[Model]:
+    return models if isinstance(models, Sequence) and not isinstance(models, str) else [models]
+
+
+def _is_weights(model: Model) -> bool:
+    return not isinstance(model, nn.Module) and (is_checkpoint(model) or Path(model).suffix == ".safetensors")

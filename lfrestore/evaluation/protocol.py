@@ -1,0 +1,115 @@
+"""The steps from a scene's files to a model's answer, under each protocol."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from ..data.dice import Dice
+from ..data.tasks import Clean, get_task
+from ..inference.color import from_model
+from ..inference.job import Job
+from ..io.basiclfsr import SIZE_MULTIPLE, cropped_to_multiple
+from ..io.dispatch import read_light_field
+from ..io.h5 import stored_low_resolution
+from ..io.options import ReadOptions, named
+from ..models import Interpolation
+from ..ops import rgb_to_luma
+from ..origin import unwrapped
+from ..spec import BASICLFSR_MARGIN, BASICLFSR_PATCH, ModelSpec
+from ..suggest import unknown_name
+
+PROTOCOLS = ("basiclfsr", "full-frame")
+
+
+class BenchmarkOptions(ReadOptions):
+    """Where the views cannot be centred, BasicLFSR leans to the top left, and `load` keeps the centre view."""
+
+    def window(self, grid: tuple[int, int], path: Path) -> tuple[slice, slice]:
+        counts = [part.stop - part.start for part in super().window(grid, path)]
+        rows, columns = (slice((held - n) // 2, (held + n) // 2) for held, n in zip(grid, counts, strict=True))
+        return rows, columns
+
+
+def checked_protocol(protocol: str | None, task: str) -> str:
+    if protocol is None:
+        return "basiclfsr" if task == "super_resolution" else "full-frame"
+    if protocol not in PROTOCOLS:
+        raise unknown_name("protocol", protocol, PROTOCOLS)
+    if protocol == "basiclfsr" and task != "super_resolution":
+        raise ValueError(f"the basiclfsr protocol is for super-resolution; {task} models run under full-frame")
+    return protocol
+
+
+def read_pair(
+    path: Path, reference: Path | None, task: str, scale: int, options: ReadOptions, seed: int
+) -> tuple[Tensor, Tensor]:
+    """A scene's input, (U, V, C, H, W), and its target: as they are stored, or else as the task makes them."""
+    scene = read_light_field(path, options)
+    if reference is not None:
+        views, target = scene.data, read_light_field(reference, options).data
+    elif task == "super_resolution" and (low := stored_low_resolution(path, options)) is not None:
+        views, target = low.data, scene.data
+    else:
+        make_batch = get_task(task).make_batch
+        assert make_batch is not None
+        with named(path):
+            multiple = math.lcm(SIZE_MULTIPLE, scale) if task == "super_resolution" else scale
+            clean = cropped_to_multiple(scene.data, multiple)[None]
+            disparity = None if scene.disparity is None else cropped_to_multiple(scene.disparity, multiple)[None]
+            views, target = (x[0] for x in make_batch(Clean(clean, disparity, scale, Dice(seed, 1, clean.device))))
+    expected = (*views.shape[:3], views.shape[3] * scale, views.shape[4] * scale)
+    if task != "disparity" and target.shape != expected:
+        raise ValueError(
+            f"{reference or path}: at x{scale} an input of shape {tuple(views.shape)} needs a target of {expected}, "
+            f"got {tuple(target.shape)}"
+        )
+    return views, target
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A model in eval mode on `device`, with how it is to be run. Its `spec` states its scale."""
+
+    label: str
+    model: nn.Module
+    spec: ModelSpec
+    protocol: str
+    device: torch.device
+    precision: str
+    tile: int | None
+    self_ensemble: bool
+
+    @property
+    def answers_in_luma(self) -> bool:
+        return self.spec.task == "super_resolution" and (self.spec.color == "luma" or self._interpolates)
+
+    @property
+    def _interpolates(self) -> bool:
+        return isinstance(unwrapped(self.model), Interpolation)
+
+    def answer(self, views: Tensor, progress: bool) -> Tensor:
+        """The output on the device, never clamped or reoriented. Super-resolution spends no time on unscored chroma."""
+        self.spec.check_grid(views.shape[:2])
+        views, spec = views.to(self.device), self.spec
+        if self.answers_in_luma:
+            views, spec = rgb_to_luma(views), replace(spec, color="any")
+        if self.protocol == "basiclfsr" and not self._interpolates:
+            spec = replace(spec, patch=BASICLFSR_PATCH, tile_margin=BASICLFSR_MARGIN)
+        job = Job(views, self.model, spec, self.device, self.precision, self.self_ensemble, progress=progress)
+        return job.output(self.tile)
+
+    def comparable(self, answer: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Both on the device and, for super-resolution, as luma."""
+        target = target.to(self.device)
+        if self.spec.task != "super_resolution":
+            return answer, target
+        return answer if self.answers_in_luma else rgb_to_luma(answer), rgb_to_luma(target)
+
+    def in_color(self, answer: Tensor, views: Tensor) -> Tensor:
+        """An `answer` with the channels of the `views` that it came from, clamped."""
+        if self.answers_in_luma:
+            answer = from_model(answer, views.to(self.device), replace(self.spec, color="luma"))
+        return answer.clamp(0, 1)

@@ -1,0 +1,191 @@
+"""Scores, their means, and the files that hold them."""
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any
+
+from ..files import PathLike, as_path, atomic_file
+from ..suggest import unknown_name
+from . import published
+from .tables import Table, as_csv
+
+JSON_VERSION = 1
+
+_DIGITS = {"psnr": 3, "badpix": 2, "mse_x100": 3}
+_SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
+
+
+@dataclass(frozen=True)
+class SceneScore:
+    dataset: str
+    scene: str
+    seconds: float
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Failure:
+    dataset: str
+    scene: str
+    error: str
+
+
+@dataclass
+class Run:
+    """One model's results. `flops` is for one 32x32 input, and a scene's `seconds` leave out reading and scoring."""
+
+    model: str
+    task: str
+    protocol: str
+    scale: int
+    views: tuple[int, int] | None
+    self_ensemble: bool
+    device: str
+    precision: str
+    parameters: int
+    flops: int | None
+    trained_on: str
+    scenes: list[SceneScore] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+
+    @property
+    def datasets(self) -> dict[str, dict[str, float]]:
+        """Each set's mean over its scenes. A set with a scene that failed has none."""
+        whole = {scene.dataset for scene in self.scenes} - {failure.dataset for failure in self.failures}
+        return {name: _mean([s.metrics for s in self.scenes if s.dataset == name]) for name in sorted(whole)}
+
+    @property
+    def mean(self) -> dict[str, float] | None:
+        """The plain mean of the sets, if every scene was scored."""
+        return None if self.failures or not self.scenes else _mean(list(self.datasets.values()))
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `evaluate` returns. It prints as a table, with the published rows for any of BasicLFSR's sets."""
+
+    runs: list[Run]
+
+    def __getitem__(self, model: str) -> Run:
+        by_label = {run.model: run for run in self.runs}
+        if model not in by_label:
+            raise KeyError(str(unknown_name("model", model, by_label)))
+        return by_label[model]
+
+    def __repr__(self) -> str:
+        return self.table().text()
+
+    def _repr_html_(self) -> str:
+        return self.table().html()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": JSON_VERSION,
+            "runs": [asdict(run) | {"datasets": run.datasets, "mean": run.mean} for run in self.runs],
+        }
+
+    def to_json(self) -> str:
+        """JSON has no infinity, which is the PSNR of a perfect answer, so that is null."""
+        finite = json.loads(json.dumps(self.to_dict()), parse_constant=lambda _: None)
+        return json.dumps(finite, indent=1) + "\n"
+
+    def to_csv(self) -> str:
+        """A row for each scene, each set's mean, and each failure."""
+        facts = ["model", "protocol", "scale", "self_ensemble", "precision", "parameters", "flops", "trained_on"]
+        names = self._metrics()
+        rows: list[list[object]] = [[*facts, "dataset", "scene", *names, "seconds", "error"]]
+        for run in self.runs:
+            start = [getattr(run, fact) for fact in facts]
+            rows += [[*start, s.dataset, s.scene, *s.metrics.values(), s.seconds, ""] for s in run.scenes]
+            rows += [[*start, f.dataset, f.scene, *[""] * len(names), "", f.error] for f in run.failures]
+            rows += [[*start, name, "(mean)", *mean.values(), "", ""] for name, mean in run.datasets.items()]
+        return as_csv(rows)
+
+    def to_markdown(self) -> str:
+        return self.table().markdown()
+
+    def to_latex(self) -> str:
+        return self.table().latex()
+
+    def save(self, path: PathLike, *, kind: str | None = None, overwrite: bool = False) -> None:
+        """Write "json", "csv", "markdown" or "latex": by default as the suffix says, `.md` and `.tex` for the last."""
+        path = as_path(path)
+        kind = kind or _SUFFIXES.get(path.suffix.lower(), path.suffix)
+        if kind not in _SUFFIXES.values():
+            raise ValueError(f"cannot write a report as {kind!r}; use one of {', '.join(_SUFFIXES)}")
+        with atomic_file(path, overwrite) as temporary:
+            temporary.write_bytes(getattr(self, f"to_{kind}")().encode(errors="replace"))
+
+    def failure_lines(self) -> list[str]:
+        """Each failure once, with the models that it stopped unless that is all of them."""
+        stopped: dict[Failure, list[str]] = {}
+        for run in self.runs:
+            for failure in run.failures:
+                stopped.setdefault(failure, []).append(run.model)
+        lines = []
+        for failure, models in stopped.items():
+            whom = "" if len(models) == len(self.runs) else f" for {', '.join(models)}"
+            lines.append(f"{failure.dataset}/{failure.scene} was not scored{whom}: {failure.error}")
+        return lines
+
+    def table(self, *, by_scene: bool = False, with_published: bool = True) -> Table:
+        first = self.runs[0]
+        entries = sorted([(s.dataset, s.scene) for s in first.scenes] + [(f.dataset, f.scene) for f in first.failures])
+        counts = Counter(dataset for dataset, _ in entries)
+        scenes = entries if by_scene else []
+        means = ["mean"] * (len(counts) > 1)
+        header = ["model", *(name for _, name in scenes), *counts, *means]
+        header += ["parameters", "GFLOPs", "s/scene", "precision", "trained on"]
+        rows = []
+        for run in self.runs:
+            scores = {(scene.dataset, scene.scene): scene.metrics for scene in run.scenes}
+            cells = [*map(scores.get, scenes), *map(run.datasets.get, counts), *(run.mean for _ in means)]
+            seconds = f"{fmean(scene.seconds for scene in run.scenes):.3g}" if run.scenes else ""
+            sizes = [_millions(run.parameters / 1e6), f"{run.flops / 1e9:.1f}" if run.flops else ""]
+            rows.append([run.model, *map(_cell, cells), *sizes, seconds, run.precision, run.trained_on])
+        others = self._published(counts, len(scenes)) if with_published else []
+        notes = self.failure_lines()
+        if others:
+            notes.insert(0, "Rows under the rule are published figures, under the basiclfsr protocol.")
+        facts = ["/".join(name.upper() for name in self._metrics()) or "No scores"]
+        facts += [f"x{first.scale}"] * (first.scale > 1)
+        facts += [f"{first.views[0]}x{first.views[1]} views"] if first.views else []
+        facts += [f"{first.protocol} protocol", *["self-ensemble"] * first.self_ensemble, f"on {first.device}"]
+        return Table(", ".join(facts), header, [rows, *filter(None, [others])], notes)
+
+    def _metrics(self) -> list[str]:
+        return next((list(run.scenes[0].metrics) for run in self.runs if run.scenes), [])
+
+    def _published(self, counts: Counter[str], blanks: int) -> list[list[str]]:
+        """Only for sets that have the published name and number of scenes, since others would not compare."""
+        first = self.runs[0]
+        whole = [name for name, count in counts.items() if published.SETS.get(name) == count]
+        if not whole or first.task != "super_resolution" or tuple(first.views or ()) != (5, 5):
+            return []
+        rows = []
+        for row in published.ROWS:
+            if row.scale == first.scale:
+                scores = dict(zip(published.SETS, row.scores.split(), strict=True))
+                cells = [""] * blanks + [scores[name] if name in whole else "" for name in counts]
+                if len(counts) > 1:
+                    pairs = [dict(zip(("psnr", "ssim"), map(float, scores[n].split("/")), strict=True)) for n in whole]
+                    cells.append(_cell(_mean(pairs)) if len(whole) == len(counts) else "")
+                data = "" if row.model.startswith("Bi") else published.TRAINING_DATA
+                rows.append([f"{row.model} (published)", *cells, _millions(row.parameters), "", "", "", data])
+        return rows
+
+
+def _mean(scores: list[dict[str, float]]) -> dict[str, float]:
+    return {name: fmean(score[name] for score in scores) for name in scores[0]}
+
+
+def _cell(scores: dict[str, float] | None) -> str:
+    if scores is None:
+        return "incomplete"
+    return "/".join(f"{value:.{_DIGITS.get(name, 4)}f}" for name, value in scores.items())
+
+
+def _millions(count: float | None) -> str:
+    return "" if not count else f"{count:.2f} M" if count >= 0.1 else f"{count * 1e3:.3g} k"

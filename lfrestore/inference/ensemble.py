@@ -1,0 +1,18 @@
+"""Self-ensemble: a model's mean answer over the turns and reflections of its input."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from ..ops.symmetry import transform, undo, usable_symmetries
+from ..spec import ModelSpec
+
+
+def mean_over_symmetries(call: Callable[[Tensor], Tensor], x: Tensor, spec: ModelSpec) -> Tensor:
+    symmetries = usable_symmetries(
+        (x.shape[1], x.shape[2]), same_grid=spec.grid is not None, same_centre=spec.task == "disparity"
+    )
+    total = call(x)
+    for symmetry in symmetries[1:]:
+        total = total + undo(call(transform(x, symmetry)), symmetry)
+    return total / len(symmetries)

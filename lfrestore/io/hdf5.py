@@ -1,0 +1,46 @@
+"""The arrays of an HDF5 file, whoever wrote it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from .arrays import StoredArray
+from .options import damage_reported
+
+
+@contextmanager
+def opened_hdf5(path: Path) -> Iterator[tuple[dict[str, StoredArray], dict[str, Any]]]:
+    """A file's numeric arrays by their paths, and its attributes. MATLAB's have the axes that MATLAB shows."""
+    arrays = {}
+
+    def note(name: str, entry: Any) -> None:
+        # An array can be made of other files on the reader's machine, which are not ours to read.
+        own = isinstance(entry, h5py.Dataset) and not (entry.is_virtual or entry.external)
+        if own and entry.shape and entry.dtype.kind in "uif" and not name.startswith("#"):
+            arrays[name] = _stored(path, entry)
+
+    with damage_reported(path, "an HDF5"):
+        file = h5py.File(path, "r", locking=False)  # Read-only network shares often have no locks.
+    with file:
+        with damage_reported(path, "an HDF5"):
+            file.visititems(note)
+            attributes = dict(file.attrs)
+        yield arrays, attributes
+
+
+def _stored(path: Path, dataset: h5py.Dataset) -> StoredArray:
+    from_matlab = "MATLAB_class" in dataset.attrs or path.suffix.lower() == ".mat"
+
+    def read(index: tuple[slice, ...]) -> np.ndarray:
+        with damage_reported(path, "an HDF5"):
+            # In MATLAB's order the views vary fastest, and HDF5 would pick them out value by value.
+            return dataset[index[-1:]].T[index[:-1]] if from_matlab else dataset[index]
+
+    if from_matlab:
+        return StoredArray(dataset.shape[::-1], dataset.dtype, read, whole=True)
+    axes = dataset.attrs.get("axes")
+    return StoredArray(dataset.shape, dataset.dtype, read, axes if isinstance(axes, str) else None)

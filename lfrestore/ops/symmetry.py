@@ -1,0 +1,32 @@
+"""The eight turns and reflections of a light field that keep its geometry."""
+
+from torch import Tensor
+
+
+def usable_symmetries(grid: tuple[int, int], *, same_grid: bool, same_centre: bool) -> list[int]:
+    """The identity first, then those that keep the grid's shape and its centre view, where these must be kept."""
+    barred = 4 * (same_grid and grid[0] != grid[1]) + same_centre * ((grid[0] % 2 == 0) + 2 * (grid[1] % 2 == 0))
+    return [symmetry for symmetry in range(8) if not symmetry & barred]
+
+
+def transform(x: Tensor, symmetry: int) -> Tensor:
+    """Bit 0 reverses H with U, bit 1 reverses W with V, and bit 2 then swaps rows with columns.
+
+    `x` is (B, U, V, C, H, W), or a (B, H, W) disparity map, whose values all eight leave true on an odd grid.
+    """
+    return _transposed(_flipped(x, symmetry), symmetry)
+
+
+def undo(x: Tensor, symmetry: int) -> Tensor:
+    return _flipped(_transposed(x, symmetry), symmetry)
+
+
+def _flipped(x: Tensor, symmetry: int) -> Tensor:
+    dims = [dim for bit, pair in ((1, (-2, -5)), (2, (-1, -4))) if symmetry & bit for dim in pair if dim >= -x.ndim]
+    return x.flip(dims) if dims else x
+
+
+def _transposed(x: Tensor, symmetry: int) -> Tensor:
+    if not symmetry & 4:
+        return x
+    return x.mT if x.ndim == 3 else x.mT.transpose(1, 2)

@@ -1,0 +1,86 @@
+"""Transformer layers over a plane of a light field."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .reshape import checked_epi_plane
+from .tensors import check_light_field
+from .windows import Window, attend, check_attention, over_planes, pixels_first
+
+
+class TokenLinear(nn.Linear):
+    """A linear layer without bias, for (N, rows, columns, C) tokens."""
+
+    def __init__(self, in_features: int, out_features: int) -> None:
+        super().__init__(in_features, out_features, bias=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return project(input, self.weight)
+
+
+def project(tokens: Tensor, weight: Tensor) -> Tensor:
+    if not tokens.is_cpu:
+        return F.linear(tokens, weight)
+    # Convolutions go to oneDNN, which on AMD's processors is twice as fast as the MKL that multiplies matrices.
+    return F.conv2d(tokens.movedim(-1, 1), weight[..., None, None]).movedim(1, -1)
+
+
+class WindowLayer(nn.Module):
+    """Attention and a feed-forward layer, each with a residual, on (N, rows, columns, width) tokens.
+
+    As in LFT and EPIT, queries and keys are normalised and carry the `position`, and values are the bare tokens.
+    """
+
+    def __init__(self, width: int, heads: int, window: Window) -> None:
+        super().__init__()
+        check_attention(width, heads, window)
+        self.heads, self.window = heads, window
+        self.attention_norm = nn.LayerNorm(width)
+        bound = 1 / math.sqrt(width)
+        self.query_key_value = nn.Parameter(torch.empty(3 * width, width).uniform_(-bound, bound))
+        self.attention_output = TokenLinear(width, width)
+        self.feed_forward_norm = nn.LayerNorm(width)
+        self.expansion = TokenLinear(width, 2 * width)
+        self.reduction = TokenLinear(2 * width, width)
+
+    def forward(self, tokens: Tensor, position: Tensor | None = None) -> Tensor:
+        to_query_key, to_value = self.query_key_value.split(2 * tokens.shape[-1])
+        normalised = self.attention_norm(tokens if position is None else tokens + position)
+        query, key = project(normalised, to_query_key).chunk(2, -1)
+        mixed = attend(query, key, project(tokens, to_value), self.heads, self.window)
+        tokens = self.attention_output(mixed).add_(tokens)
+        return self.reduction(self.expansion(self.feed_forward_norm(tokens)).relu_()).add_(tokens)
+
+
+class EPITransformer(nn.Module):
+    """EPIT's transformer (Liang et al., ICCV 2023), around `epi_attention`: (B, U, V, C, H, W) to the same.
+
+    Args:
+        channels: C.
+        plane: "uh" or "vw". A call may name the other one, as EPIT's do to share weights between them.
+        width: of the tokens; 2·C by default.
+        heads: of the attention.
+        window: the pixels of each view that a token attends to; None for the whole line.
+
+    >>> EPITransformer(4, "uh", heads=2)(torch.rand(1, 3, 5, 4, 8, 6)).shape
+    torch.Size([1, 3, 5, 4, 8, 6])
+    """
+
+    def __init__(
+        self, channels: int, plane: str = "vw", *, width: int | None = None, heads: int = 8, window: int | None = 11
+    ) -> None:
+        super().__init__()
+        self.plane = checked_epi_plane(plane)
+        width = width or 2 * channels
+        self.embedding = TokenLinear(channels, width)
+        self.layer = WindowLayer(width, heads, (window, None))
+        self.output = TokenLinear(width, channels)
+
+    def forward(self, x: Tensor, plane: str | None = None) -> Tensor:
+        check_light_field(x, "EPITransformer")
+        return over_planes(
+            lambda tokens: self.output(self.layer(self.embedding(tokens))), pixels_first(plane or self.plane), x
+        )
