@@ -8,6 +8,8 @@ from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 
+STAGING_PREFIX = ".lfrestore-"
+
 
 def as_path(path: PathLike) -> Path:
     return Path(path).expanduser()
@@ -30,7 +32,7 @@ def visible_entries(folder: Path) -> Iterator[Path]:
 def staging_folder(parent: Path) -> Iterator[Path]:
     """A hidden, temporary folder in `parent`, from which finished files can be renamed into place."""
     parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".lfrestore-", dir=parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=parent) as folder:
         yield Path(folder)
 
 

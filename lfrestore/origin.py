@@ -67,7 +67,7 @@ def rename(model: nn.Module, name: str, spec: ModelSpec) -> None:
 
 
 def note_weights(model: nn.Module, record: WeightsRecord) -> None:
-    model.__dict__[_ATTRIBUTE] = replace(model.__dict__[_ATTRIBUTE], weights=record)
+    model.__dict__[_ATTRIBUTE] = replace(_origin(model) or _Origin(None, {}, ModelSpec()), weights=record)
 
 
 def weights_of(model: nn.Module) -> WeightsRecord | None:
@@ -103,6 +103,12 @@ def describe(model: nn.Module) -> dict[str, Any]:
                 f"{origin.name}'s argument {key}={value!r} cannot be stored; use numbers, text, lists or dicts"
             ) from None
     return {"model": origin.name, "arguments": arguments}
+
+
+def describe_any(model: nn.Module) -> dict[str, Any]:
+    """The same, or for a model that is not registered, its class's name, as `my_net.py:Class` would register it."""
+    origin = _origin(model)
+    return describe(model) if origin is not None and origin.name else {"model": name_of(model), "arguments": {}}
 
 
 def spec_of(model: nn.Module) -> ModelSpec:

@@ -1,3 +1,5 @@
+import itertools
+import json
 import re
 import subprocess
 import sys
@@ -58,6 +60,34 @@ def test_disparity_is_written_and_scored(run):
     assert -3 <= lfr.load("d.pfm").min() < lfr.load("d.pfm").max() <= 4
 
 
+def test_convert_through_every_format_and_back(run):
+    steps = ["scene", "a.mat", "b.npz", "c.npy", "d.h5", "e.png --out-layout macropixel"]
+    for source, target in itertools.pairwise(steps):
+        assert run(f"convert {source} {target}")[0] == 0
+    assert run("convert e.png back --layout macropixel --grid 2x3")[0] == 0
+    assert torch.equal(lfr.load("back").data, lfr.load("scene").data)
+
+
+def test_info_and_restore_say_that_an_axis_is_mirrored(run):
+    settings = lfr.data.SceneSettings(disparity=(2, 2))
+    lfr.save(lfr.data.render_scenes(1, (3, 3), (64, 72), seed=3, settings=settings).views[0].flip(1), "mirrored.h5")
+    assert "is mirrored" in run("info mirrored.h5")[1]
+    assert "note: one angular axis is mirrored" in run("disparity mirrored.h5 -o a.pfm")[2]
+    assert "mirrored" not in run("disparity mirrored.h5 -o b.pfm --orientation keep")[2]
+
+
+def test_bench_writes_its_reports_and_fails_on_an_unread_scene(run, tmp_path):
+    assert run("convert scene data/Set/a.mat")[0] == 0
+    line = "bench data --model bicubic --model bilinear --scale 2 --views 1x3"
+    status, printed, _ = run(f"{line} --json s.json --csv s.csv --markdown s.md --latex s.tex")
+    score = json.loads((tmp_path / "s.json").read_text())["runs"][1]["datasets"]["Set"]["psnr"]
+    assert status == 0 and str(score) in (tmp_path / "s.csv").read_text()
+    assert all(f"{score:.3f}/" in text for text in (printed, *((tmp_path / n).read_text() for n in ("s.md", "s.tex"))))
+    (tmp_path / "data/Set/b.mat").write_text("junk")
+    status, printed, error = run(line)
+    assert status == 1 and "Set/b" in error and error.count("\n") == 1 and f"{score:.3f}" not in printed
+
+
 def test_models_lists_shipped_weights(run):
     assert re.search(r"oht_t +super_resolution .*oht_t_x4", run("models")[1])
 
@@ -89,6 +119,14 @@ def test_help_has_an_example(run, command):
         ("disparity scene -o out.pfm --model bicubic", "estimates no disparity"),
         ("restore scene -o scene/view_01_01.png/out", "not a writable folder"),
         ("train oacc -o out arguments.max_disparity=2.5", "cannot be built"),
+        ("bench scene", "name a model"),
+        ("bench scene --model epit", "no weights ship"),
+        ("bench scene --model bicubic", "within the 2x3 grid"),
+        ("bench scene --model bicubic --protocol ful-frame", "did you mean"),
+        ("bench scene --model bicubic --tile 8", "fixes the tiles"),
+        ("restore scene -o out --model absent.py", "no Python file"),
+        ("convert scene out.jpg --bits 16", "hold 8 bits"),
+        ("train basiclfsr -o out", "no file or folder at datasets"),
         ("train nothing -o out", "unknown recipe"),
     ],
 )

@@ -6,7 +6,9 @@ from scipy import ndimage
 
 from lfrestore import ops
 from lfrestore.data import SceneSettings, render_scenes, texture_bank
-from lfrestore.data.batches import SyntheticBatches
+from lfrestore.data.dice import Dice
+from lfrestore.data.sources import Order, RenderedSource
+from lfrestore.spec import ModelSpec
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +64,8 @@ def test_photographs_become_textures(tmp_path):
 
 
 def test_batches_keep_disparity_true_when_they_reverse_the_views(textures):
-    source = SyntheticBatches(textures, SceneSettings(layers=1, disparity=(3, 3)), 40, luma=True)
-    views, truth = source.draw("disparity", 6, (3, 4), seed=0, scale=1)
+    source = RenderedSource(Order(ModelSpec("disparity"), 40), textures, SceneSettings(layers=1, disparity=(3, 3)), "")
+    views, truth = source.fetch(Dice(0, 6, textures.device), (3, 4))()
     agreement = [ops.occlusion_maps(views, sign * truth).mean((1, 2, 3, 4, 5)) for sign in (1, -1)]
     assert (agreement[0] > agreement[1]).all()
 

@@ -5,27 +5,37 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Device, Overwrite, Precision
+from .options import Device, Model, Overwrite, Precision
 
 
 def train(
     recipe: Annotated[str, Argument(metavar="RECIPE", help="A YAML file, or a shipped recipe's name.")],
     out: Annotated[Path, Option("--out", "-o", metavar="RUN", help="The folder for the weights and the log.")],
     overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")] = None,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="datasets/, data_for_training/, or any folder of light fields.")
+    ] = None,
+    reference: Annotated[Path | None, Option(metavar="DIR", help="Targets with the same names as in --data.")] = None,
+    model: Model = None,
+    scale: Annotated[int | None, Option(metavar="N", help="In place of the recipe's arguments.scale.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="In place of the recipe's seed.")] = None,
     device: Device = None,
     precision: Precision = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a model on rendered scenes.
+    """Train a model. The same command again resumes the run.
+
+    For several GPUs, start it with `accelerate launch -m lfrestore train ...` or torchrun.
 
     Example: lfrestore train oht_t_x4 -o runs/first minutes=30 photos=my_photos
     """
     from .. import training
 
-    loaded = training.load_recipe(recipe, [*(overrides or []), *([] if seed is None else [f"seed={seed}"])])
+    flags = {"data": data, "reference": reference, "model": model, "arguments.scale": scale, "seed": seed}
+    given = [f"{key}={value}" for key, value in flags.items() if value is not None]
+    loaded = training.load_recipe(recipe, [*(overrides or []), *given])
     training.train(recipe=loaded, out=out, device=device, precision=precision, overwrite=overwrite)
-    print(f"Wrote {out / 'last.safetensors'}")
+    print(f"The weights are {out / 'last.safetensors'} and best.safetensors")
 
 
 def models() -> None:

@@ -82,6 +82,14 @@ def get_task(name: str) -> Task:
     return _tasks[name]
 
 
+def batch_maker(task: str) -> Callable[[Clean], Batch]:
+    if (make_batch := get_task(task).make_batch) is None:
+        raise ValueError(
+            f"a {task} model needs inputs and targets; name the targets' folder with reference= (--reference)"
+        )
+    return make_batch
+
+
 def _shrunken(clean: Clean) -> Batch:
     if not clean.rendered:
         return resize(clean.views, 1 / clean.scale), clean.views

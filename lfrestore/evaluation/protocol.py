@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data.dice import Dice
-from ..data.tasks import Clean, get_task
+from ..data.tasks import Clean, batch_maker
 from ..inference.color import from_model
 from ..inference.job import Job
 from ..io.basiclfsr import SIZE_MULTIPLE, cropped_to_multiple
@@ -53,8 +53,7 @@ def read_pair(
     elif task == "super_resolution" and (low := stored_low_resolution(path, options)) is not None:
         views, target = low.data, scene.data
     else:
-        make_batch = get_task(task).make_batch
-        assert make_batch is not None
+        make_batch = batch_maker(task)
         with named(path):
             multiple = math.lcm(SIZE_MULTIPLE, scale) if task == "super_resolution" else scale
             clean = cropped_to_multiple(scene.data, multiple)[None]

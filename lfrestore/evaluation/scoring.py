@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..data.catalog import SceneFile, find_partners, find_scenes
-from ..data.tasks import get_task
+from ..data.tasks import batch_maker, get_task
 from ..files import PathLike
 from ..io.options import ReadOptions
 from ..origin import weights_of
@@ -46,10 +46,8 @@ class SceneSet:
         splits: tuple[str, ...] = ("test",),
     ) -> "SceneSet":
         task, scale = ready[0].spec.task, ready[0].spec.scale or 1
-        if reference is None and get_task(task).make_batch is None:
-            raise ValueError(
-                f"a {task} model is scored against targets; name their folder with reference= (--reference)"
-            )
+        if reference is None:
+            batch_maker(task)  # Refused once, and not for each scene.
         if reference is not None and task == "disparity":
             raise ValueError("a true disparity is read from beside the views; leave reference= (--reference) out")
         views = views or next((each.spec.grid for each in ready if each.spec.grid), None)

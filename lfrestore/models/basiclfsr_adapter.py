@@ -3,7 +3,7 @@
 import traceback
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -60,11 +60,11 @@ class BasicLFSRAdapter(nn.Module):
             return (self(batch[0]) - batch[1]).abs().mean()
         with errors_of(self.source):
             loss, output, truth = self.losses[0].to(batch[1].device), self._call(batch[0]), self._packed(batch[1])
-            try:
-                return loss(output, truth, self._info())
-            except (IndexError, TypeError):
+            if isinstance(output, Tensor):
                 # EPIT's loss expects the dict of BasicLFSR-plus, which its network does not return.
-                return loss({"SR": output}, truth, self._info())
+                with suppress(AttributeError, TypeError, KeyError):
+                    return loss({"SR": output}, truth, self._info())
+            return loss(output, truth, self._info())
 
     def _call(self, x: Tensor) -> Any:
         return self.network(self._packed(x), self._info())

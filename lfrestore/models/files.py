@@ -19,7 +19,7 @@ from .basiclfsr_adapter import BasicLFSRAdapter, errors_of
 
 # What BasicLFSR's checkouts call their own modules. Each checkout has others, and so may the user's program.
 _CHECKOUT_MODULES = ("option", "utils", "model", "common")
-_PACKAGES = {"skimage": "scikit-image", "cv2": "opencv-python", "PIL": "pillow"}
+_PACKAGES = {"skimage": "scikit-image"} | {name: name for name in ("lpips", "matplotlib", "openpyxl", "xlwt")}
 
 
 def is_model_file(name: str) -> bool:
@@ -103,10 +103,10 @@ def _inside_checkout(path: Path) -> Iterator[Path | None]:
                 yield root
             except ModuleNotFoundError as error:
                 missing = (error.name or "").partition(".")[0]
-                raise ValueError(
-                    f"{path} imports {error.name}, which is not there; install {_PACKAGES.get(missing, missing)}, "
-                    "or leave the file in the checkout that has it"
-                ) from error
+                advice = "install it, or leave the file in the checkout that has it"
+                if missing in _PACKAGES:
+                    advice = f"pip install {_PACKAGES[missing]}"
+                raise ValueError(f"{path} imports {error.name}, which is not there; {advice}") from error
     finally:
         _take_modules(own)
         sys.argv, sys.path[:], sys.dont_write_bytecode = saved[:3]

@@ -1,6 +1,6 @@
-"""Training any registered model on rendered scenes."""
+"""One trainer for every model and task."""
 
-from .recipe import Recipe, load_recipe
+from .recipe import Recipe, Source, load_recipe
 from .trainer import train
 
-__all__ = ["Recipe", "load_recipe", "train"]
+__all__ = ["Recipe", "Source", "load_recipe", "train"]

@@ -1,18 +1,35 @@
 """What a training run does: a typed record, read from YAML."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import pydantic
 import yaml
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ..data import SceneSettings
 from ..files import PathLike, as_path
+from ..io.options import ReadOptions
+from ..lightfield import parse_grid
 from ..suggest import unknown_name
 
 SHIPPED_RECIPES = Path(__file__).with_name("recipes")
+RENDERED = Path("rendered")
+
+_DEFAULT_STEPS = 10_000
+_PATH_KEYS = ("model", "start_from", "photos", "data", "reference", "validation", "validation_reference")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One entry of a mix of data."""
+
+    path: Path
+    reference: Path | None = None
+    share: PositiveFloat = 1.0
 
 
 @dataclass(frozen=True)
@@ -22,18 +39,40 @@ class Recipe:
     model: str | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
     start_from: Path | None = None
-    steps: pydantic.PositiveInt | None = None
-    minutes: pydantic.PositiveFloat | None = None
-    batch: pydantic.PositiveInt = 8
-    patch: pydantic.PositiveInt = 32
-    grids: dict[str, pydantic.PositiveFloat] = field(default_factory=lambda: {"5x5": 1.0})
+    steps: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    batch: PositiveInt = 8
+    patch: PositiveInt = 32
+    grids: dict[str, PositiveFloat] = field(default_factory=lambda: {"5x5": 1.0})
     scenes: SceneSettings = field(default_factory=SceneSettings)
     photos: Path | None = None
-    textures: pydantic.PositiveInt = 40
-    optimizer: str = "muon"
-    learning_rate: pydantic.PositiveFloat = 1e-3
-    weight_decay: pydantic.NonNegativeFloat = 0.05
-    seed: pydantic.NonNegativeInt = 0
+    textures: PositiveInt = 40
+    optimizer: Literal["muon", "adam"] = "muon"
+    learning_rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.05
+    seed: NonNegativeInt = 0
+    epochs: PositiveFloat | None = None
+    data: Path | list[Source] = RENDERED
+    reference: Path | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    reverse_views: bool = True
+    accumulate: PositiveInt = 1
+    schedule: Literal["linear", "step", "constant"] = "linear"
+    step_epochs: PositiveFloat = 15
+    step_factor: PositiveFloat = 0.5
+    warm_up: NonNegativeInt = 100
+    clip: PositiveFloat | None = 1.0
+    ema: Annotated[float, pydantic.Field(gt=0, lt=1)] | None = None
+    compile: bool = False
+    validation: Path | None = None
+    validation_reference: Path | None = None
+    validate_every: PositiveInt | None = None
+    checkpoint_seconds: NonNegativeFloat = 60
+    licence: str = ""
+
+    @property
+    def sources(self) -> list[Source]:
+        return self.data if isinstance(self.data, list) else [Source(self.data, self.reference)]
 
 
 _ADAPTER = pydantic.TypeAdapter(Recipe)
@@ -41,24 +80,48 @@ _ADAPTER = pydantic.TypeAdapter(Recipe)
 
 def checked_recipe(values: dict[str, Any]) -> Recipe:
     _check_keys(values, Recipe)
-    if isinstance(values.get("scenes"), dict):
-        _check_keys(values["scenes"], SceneSettings)
+    _check_keys(values.get("scenes"), SceneSettings)
+    _check_keys(values.get("reading"), ReadOptions)
+    if isinstance(values.get("data"), list | tuple):
+        entries = [entry if isinstance(entry, dict | Source) else {"path": entry} for entry in values["data"]]
+        for entry in entries:
+            _check_keys(entry, Source)
+        values = values | {"data": entries}
+    if isinstance(reading := values.get("reading"), dict) and isinstance(reading.get("grid"), str):
+        values = values | {"reading": reading | {"grid": parse_grid(reading["grid"])}}
     try:
         recipe = _ADAPTER.validate_python(values)
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        raise ValueError(f"recipe key {key}: {first['msg']}, got {first['input']!r}") from None
-    if not recipe.grids:
-        raise ValueError("recipe key grids: expected at least one, as in {5x5: 1}")
-    if recipe.steps is None and recipe.minutes is None:
-        raise ValueError("a recipe needs a budget: steps=N or minutes=M")
+        deepest = max(error.errors(), key=lambda found: len(found["loc"]))
+        key = ".".join(str(part) for part in deepest["loc"] if "[" not in str(part))
+        raise ValueError(f"recipe key {key}: {deepest['msg']}, got {deepest['input']!r}") from None
+    if not recipe.grids or not recipe.data:
+        raise ValueError("recipe keys grids and data: expected at least one entry, as in {5x5: 1}")
+    if recipe.reference is not None and (isinstance(recipe.data, list) or recipe.data == RENDERED):
+        raise ValueError("recipe key reference: it goes with one folder as data; in a mix, each entry has its own")
+    if recipe.reading.views is not None:
+        raise ValueError("recipe key reading.views: choose the views with grids, as in {5x5: 1}")
     return recipe
+
+
+def with_budget(recipe: Recipe) -> Recipe:
+    has_one = recipe.steps or recipe.minutes or recipe.epochs
+    return recipe if has_one else checked_recipe(recipe_values(recipe) | {"steps": _DEFAULT_STEPS})
 
 
 def recipe_values(recipe: Recipe) -> dict[str, Any]:
     """The recipe as JSON values."""
     return _ADAPTER.dump_python(recipe, mode="json")
+
+
+def shareable_values(recipe: Recipe) -> dict[str, Any]:
+    """The same with each path cut to its last part, since weights files are passed around."""
+
+    def cut(values: dict[str, Any]) -> dict[str, Any]:
+        paths = {key: value for key, value in values.items() if key in (*_PATH_KEYS, "path") and value}
+        return values | {key: Path(v).name if isinstance(v, str) else list(map(cut, v)) for key, v in paths.items()}
+
+    return cut(recipe_values(recipe))
 
 
 def load_recipe(source: PathLike, overrides: Sequence[str] = ()) -> Recipe:
@@ -80,7 +143,9 @@ def load_recipe(source: PathLike, overrides: Sequence[str] = ()) -> Recipe:
             section = section.setdefault(parent, {}) if isinstance(section, dict) else None
         if not equals or not isinstance(section, dict):
             raise ValueError(f"an override is key=value or section.key=value, got {override!r}")
-        section[key] = _parsed(text, override)
+        # A folder may be called 2024, or "take #2".
+        is_path = dotted in _PATH_KEYS and not re.fullmatch(r"null|~|\[.*\]|", text)
+        section[key] = text if is_path else _parsed(text, override)
     return checked_recipe(values)
 
 
@@ -91,6 +156,6 @@ def _parsed(text: str | bytes, source: str) -> Any:
         raise ValueError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def _check_keys(values: dict[str, Any], record: Any) -> None:
-    for key in values.keys() - record.__dataclass_fields__.keys():
+def _check_keys(values: Any, record: Any) -> None:
+    for key in values.keys() - record.__dataclass_fields__.keys() if isinstance(values, dict) else ():
         raise unknown_name("recipe key", key, record.__dataclass_fields__)

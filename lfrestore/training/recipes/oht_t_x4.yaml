@@ -1,4 +1,4 @@
-# Sized for two CPU cores. On a GPU, raise batch and patch.
+# Made the shipped weights, with photos= and --precision bf16, on two CPU cores.
 model: oht_t
 arguments: {scale: 4}
 minutes: 65

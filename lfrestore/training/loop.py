@@ -1,0 +1,167 @@
+"""The steps of a run, with its validations and checkpoints."""
+
+import math
+import random
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from ..progress import progress_bar
+from ..weights import WeightsRecord, write_weights
+from .feed import Feed
+from .learner import Learner
+from .processes import Processes
+from .recipe import Recipe, shareable_values
+from .run_folder import Logs, Progress, RunFolder
+from .schedule import Schedule
+from .validation import Validation
+
+_VALIDATIONS = 10
+_BAR_LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
+
+
+@dataclass
+class Loop:
+    """`identity` is what a checkpoint must agree with, and `record` names the model and what it began from."""
+
+    recipe: Recipe
+    identity: dict[str, Any]
+    record: WeightsRecord
+    folder: RunFolder
+    processes: Processes
+    feed: Feed
+    schedule: Schedule
+    learner: Learner
+    validation: Validation
+    progress: Progress
+
+    @property
+    def spent(self) -> float:
+        return self.schedule.spent(self.progress.steps, self.progress.seconds)
+
+    def run(self) -> None:
+        progress, is_main = self.progress, self.processes.is_main
+        with ExitStack() as stack:
+            logs = stack.enter_context(self.folder.logs(progress.steps)) if is_main else None
+            bar = stack.enter_context(
+                progress_bar("training", 1.0, initial=self.spent, bar_format=_BAR_LAYOUT, disable=not is_main)
+            )
+            steps = stack.enter_context(closing(self.feed.steps(progress.steps)))
+            stop = stack.enter_context(_stop_requests())
+            started, saved_at = time.monotonic() - progress.seconds, progress.seconds
+            self._seed(progress.steps, 0)
+            batches = next(steps)
+            while self.spent < 1:
+                before, rate = self.spent, self.schedule.learning_rate(progress.steps, progress.seconds)
+                self._seed(progress.steps, 1)
+                outcome, samples = self.learner.backward(batches), sum(len(views) for views, _ in batches)
+                self._seed(progress.steps + 1, 0)
+                batches = next(steps)  # Queued on the device before anything waits for it.
+                # All processes go by the first one's clock, so that they decide alike.
+                own = outcome.new_tensor([bool(stop), is_main * (time.monotonic() - started - progress.seconds)])
+                total, norm, stopping, elapsed = self.processes.total(torch.cat([outcome, own])).tolist()
+                loss = total / self.processes.count
+                self._check_finite(loss, norm)
+                self.learner.update(rate, progress.steps + 1)
+                progress.steps, progress.seconds = progress.steps + 1, progress.seconds + elapsed
+                progress.samples += samples * self.processes.count
+                if logs is not None:
+                    logs.step(progress, rate, loss)
+                bar.set_postfix(step=progress.steps, loss=loss, refresh=False)
+                bar.update(min(self.spent, 1) - min(before, 1))
+                if validated := self._validation_is_due(before):
+                    self._validate(logs)
+                if validated or stopping or progress.seconds - saved_at >= self.recipe.checkpoint_seconds:
+                    self.save()
+                    saved_at = progress.seconds
+                if stopping and self.spent < 1:
+                    raise KeyboardInterrupt
+
+    def save(self) -> None:
+        """The weights first: a checkpoint says that everything up to its step has been written."""
+        if not self.processes.is_main:
+            return
+        if self.progress.steps:
+            self.save_weights(self.folder.last)
+        self.folder.write_checkpoint(self.identity, self.progress, self.learner.state())
+
+    def save_weights(self, path: Path, scores: dict[str, float] | None = None) -> None:
+        state = self.learner.result.state_dict()
+        if not all(weight.isfinite().all() for weight in self.learner.trained):
+            raise FloatingPointError(
+                f"the weights became NaN or infinite by step {self.progress.steps}; {self._kept()}"
+            )
+        write_weights(path, state, self.current_record(scores), overwrite=True)
+
+    def current_record(self, scores: dict[str, float] | None = None) -> WeightsRecord:
+        values, earlier = shareable_values(self.recipe), self.record.training_data
+        data = f"{self.progress.samples} {self.feed.description}" + (f", after {earlier}" if earlier else "")
+        scored = [] if scores is None else [{"validation": values["validation"] or "patches", **scores}]
+        values["steps"] = self.progress.steps
+        return WeightsRecord(self.record.model, self.record.arguments, values, data, self.recipe.licence, scored)
+
+    def _validation_is_due(self, spent_before: float) -> bool:
+        if self.recipe.validate_every is not None:
+            return self.spent >= 1 or self.progress.steps % self.recipe.validate_every == 0
+        tenths = [math.floor(spent * _VALIDATIONS + 1e-9) for spent in (spent_before, self.spent)]
+        return self.spent >= 1 or (tenths[1] > tenths[0] and self.progress.steps >= self.recipe.warm_up)
+
+    def _validate(self, logs: Logs | None) -> None:
+        self._seed(0, 2)
+        scores, merit, picture = self.validation()
+        self._check_finite(-0.0 if merit == math.inf else merit, 0, "validation score")
+        is_best = self.progress.best is None or merit > self.progress.best
+        if is_best:
+            self.progress.best = merit
+        if logs is None or picture is None:
+            return
+        logs.validation(self.progress.steps, scores, picture)
+        if is_best:
+            self.save_weights(self.folder.best, scores)
+        listed = ", ".join(f"{name} {value:.5g}" for name, value in scores.items())
+        tqdm.write(f"step {self.progress.steps}: validation {listed}{' (best)' if is_best else ''}")
+
+    def _check_finite(self, loss: float, norm: float, name: str = "loss") -> None:
+        if not math.isfinite(loss) or not math.isfinite(norm):
+            what = f"gradient became {norm}" if math.isfinite(loss) else f"{name} became {loss}"
+            raise FloatingPointError(f"the {what} at step {self.progress.steps + 1}; {self._kept()}")
+
+    def _kept(self) -> str:
+        return f"{self.folder.path} keeps the last good state; try a lower learning_rate, or precision fp32"
+
+    def _seed(self, step: int, phase: int) -> None:
+        """For dropout, and whatever else a model, a loss or a task draws by itself."""
+        seed = int(np.random.SeedSequence([self.recipe.seed, step, phase, self.processes.rank]).generate_state(1)[0])
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.default_generator.manual_seed(seed)
+        if self.processes.device.type != "cpu":
+            torch.manual_seed(seed)
+
+
+@contextmanager
+def _stop_requests() -> Iterator[list[int]]:
+    """Hold Ctrl-C and SIGTERM back until a step is whole, so that the state can be saved. A second one is not held."""
+    requests: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if signal.SIGINT in requests and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        requests.append(number)
+
+    held = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, note) for number in held}
+    try:
+        yield requests
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,17 @@
+# The OHT paper's settings, on BasicLFSR's training scenes. It gives oht_t and oht_s 75 epochs.
+model: oht_b
+arguments: {scale: 4}
+data: datasets
+epochs: 85
+batch: 16
+accumulate: 8  # 128 in all, with one process.
+patch: 32
+reverse_views: false
+optimizer: adam
+learning_rate: 2.5e-4
+weight_decay: 0
+schedule: step
+step_epochs: 15
+step_factor: 0.8
+warm_up: 0
+clip: null

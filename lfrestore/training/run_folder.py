@@ -1,0 +1,132 @@
+"""A run's files: its recipe, checkpoints, weights and logs."""
+
+import csv
+import os
+import shutil
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from torch import Tensor
+
+from ..files import STAGING_PREFIX, atomic_file, check_writable, staging_folder
+
+FORMAT_VERSION = 1
+
+_COLUMNS = ["step", "seconds", "learning_rate", "loss"]
+# These may change between the starts of one run.
+_FREE_KEYS = {"steps", "minutes", "epochs", "compile", "validate_every", "checkpoint_seconds", "licence"}
+
+
+@dataclass
+class Progress:
+    """With the recipe's seed, `steps` is also the state of every random number, and with `seconds` the schedule's."""
+
+    steps: int = 0
+    samples: int = 0
+    seconds: float = 0.0
+    best: float | None = None
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.recipe, self.log = path / "recipe.yaml", path / "log.csv"
+        self.last, self.best = path / "last.safetensors", path / "best.safetensors"
+        self.checkpoint, self.previous = path / "checkpoint.pt", path / "checkpoint.previous.pt"
+        self.curves = path / "tensorboard"
+
+    def saved_state(self, identity: dict[str, Any], overwrite: bool) -> dict[str, Any] | None:
+        """The checkpoint to resume from, or None to start afresh. It changes nothing in the folder."""
+        newest = next((path for path in (self.checkpoint, self.previous) if path.exists()), None)
+        check_writable(self.path, overwrite or newest is not None)
+        if self.path.is_file():
+            raise FileExistsError(f"{self.path} is a file, not a folder; choose another path")
+        if overwrite or newest is None:
+            return None
+        state = self._read(newest)
+        for key, value in identity.items():
+            if key not in _FREE_KEYS and state["recipe"].get(key, value) != value:
+                raise FileExistsError(
+                    f"{self.path} holds a run with {key}={state['recipe'][key]!r}, not {value!r}; "
+                    "choose another folder, or start again with overwrite=True (--overwrite)"
+                )
+        return state
+
+    def clear(self, resuming: bool) -> None:
+        """Remove what a killed process left and, unless `resuming`, an earlier run. Other files stay."""
+        for folder in [*self.path.glob(f"{STAGING_PREFIX}*"), *[self.curves] * (not resuming)]:
+            shutil.rmtree(folder, ignore_errors=True)
+        for file in () if resuming else (self.last, self.best, self.log, self.previous, self.checkpoint):
+            file.unlink(missing_ok=True)
+
+    def write_checkpoint(self, identity: dict[str, Any], progress: Progress, learner: dict[str, Any]) -> None:
+        state = {"format_version": FORMAT_VERSION, "recipe": identity, "progress": asdict(progress), "learner": learner}
+        with staging_folder(self.path) as staging:
+            with (staging / self.checkpoint.name).open("wb") as file:
+                torch.save(state, file)
+                file.flush()
+                os.fsync(file.fileno())
+            if self.checkpoint.exists():
+                self.checkpoint.replace(self.previous)
+            (staging / self.checkpoint.name).replace(self.checkpoint)
+
+    def write_recipe(self, values: dict[str, Any]) -> None:
+        with atomic_file(self.recipe, overwrite=True) as temporary:
+            temporary.write_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), "utf-8")
+
+    @contextmanager
+    def logs(self, steps: int) -> Iterator["Logs"]:
+        """Both logs, without the steps after `steps`, which a killed run logged and will now take again."""
+        from torch.utils.tensorboard import SummaryWriter
+
+        kept = self.log.read_bytes().splitlines(keepends=True)[1 : steps + 1] if self.log.exists() else []
+        with atomic_file(self.log, overwrite=True) as temporary:
+            temporary.write_bytes(b"".join([f"{','.join(_COLUMNS)}\r\n".encode(), *kept]))
+        with (
+            self.log.open("a", newline="", buffering=1) as file,
+            SummaryWriter(self.curves, purge_step=steps + 1, flush_secs=20) as curves,
+        ):
+            yield Logs(csv.writer(file), curves)
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        try:
+            with zipfile.ZipFile(path) as archive:  # torch.load would not notice a flipped bit.
+                if (member := archive.testzip()) is not None:
+                    raise ValueError(member)
+            state = torch.load(path, "cpu", weights_only=True)
+            version = state["format_version"]
+        except PermissionError:
+            raise
+        except Exception:
+            has_other = path == self.checkpoint and self.previous.exists()
+            advice = (
+                f"delete it to resume from {self.previous.name}"
+                if has_other
+                else "go on from the weights with start_from="
+            )
+            raise ValueError(f"{path} is damaged, and nothing was changed; {advice}") from None
+        if version > FORMAT_VERSION:
+            raise ValueError(f"{path} has format version {version}, newer than this lfrestore's; upgrade lfrestore")
+        return state
+
+
+@dataclass(frozen=True)
+class Logs:
+    table: Any
+    curves: Any
+
+    def step(self, progress: Progress, learning_rate: float, loss: float) -> None:
+        self.table.writerow([progress.steps, f"{progress.seconds:.2f}", f"{learning_rate:.3g}", f"{loss:.6g}"])
+        self.curves.add_scalar("training/loss", loss, progress.steps)
+        self.curves.add_scalar("training/learning_rate", learning_rate, progress.steps)
+
+    def validation(self, steps: int, scores: dict[str, float], picture: Tensor) -> None:
+        for name, value in scores.items():
+            self.curves.add_scalar(f"validation/{name}", value, steps)
+        self.curves.add_image("validation/centre view", picture, steps)
