@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import data, evaluation, io, metrics, models, ops, viz
+    from . import data, evaluation, io, losses, metrics, models, ops, viz
     from .data import register_task
     from .evaluation import evaluate
     from .inference import OrientationWarning, restore, survey
@@ -28,6 +28,7 @@ __all__ = [
     "list_models",
     "load",
     "load_model",
+    "losses",
     "metrics",
     "models",
     "ops",

@@ -22,6 +22,8 @@ from .weights import WeightsRecord, check_fit, read_record, read_state, shipped_
 
 ENTRY_POINT_GROUP = "lfrestore.models"
 
+_FREE_ARGUMENTS = {"steps"}  # How a diffusion model samples is not fixed by its weights.
+
 
 @dataclass(frozen=True)
 class _Entry:
@@ -85,7 +87,13 @@ def list_models(task: str | None = None, *, pretrained: bool = False) -> list[st
 
 
 def create_model(
-    name: PathLike, /, *, pretrained: bool = False, weights: PathLike | None = None, **arguments: Any
+    name: PathLike,
+    /,
+    *,
+    pretrained: bool = False,
+    weights: PathLike | None = None,
+    backbone: PathLike | None = None,
+    **arguments: Any,
 ) -> nn.Module:
     """Build a registered model from its `arguments`.
 
@@ -93,7 +101,8 @@ def create_model(
     apply, and the model is in eval mode. With neither, its weights are random. A `.pth` file loads strictly, and into
     `epit`, `lft` and `distgssr` under BasicLFSR's key names.
 
-    `name` may also be a Python file, which is run: `my_net.py:name`, or a BasicLFSR model file or package.
+    `name` may also be a Python file, which is run: `my_net.py:name`, or a BasicLFSR model file or package. `backbone`
+    is where a model that builds on frozen weights finds them: a hub name or a folder. Weights files do not store it.
 
     >>> create_model("bicubic", scale=2)
     Interpolation(scale=2, mode='bicubic')
@@ -101,6 +110,10 @@ def create_model(
     name = registered_name(name)
     entry = _entry(name)
     accepted = inspect.signature(entry.build).parameters
+    if backbone is not None:
+        if "backbone" not in accepted:
+            raise ValueError(f"{name} has no backbone; leave backbone= (--backbone) out")
+        arguments["backbone"] = backbone
     if entry.spec.scale is not None and "scale" not in accepted:
         scale = arguments.pop("scale", entry.spec.scale)
         if scale != entry.spec.scale:
@@ -110,6 +123,8 @@ def create_model(
             raise unknown_name(f"{name} argument", key, accepted)
     if pretrained and weights is None:
         weights = _shipped_file(name, arguments)
+        if weights is None and "backbone" in accepted:  # Refused before gigabytes are fetched.
+            raise ValueError(_no_shipped_weights(name, arguments))
     if weights is None:
         model = _build(name, arguments)
         if pretrained and any(True for _ in model.parameters()):
@@ -121,7 +136,9 @@ def create_model(
         raise ValueError(f"{weights} holds weights for {record.model!r}, not {name!r}")
     if conflicts := _conflicts(record, arguments):
         raise ValueError(f"{weights} was made with {conflicts}; leave that argument out, or use other weights")
-    model = _build(name, arguments | record.arguments)
+    model = _build(
+        name, arguments | record.arguments | {key: arguments[key] for key in arguments.keys() & _FREE_ARGUMENTS}
+    )
     if foreign is None:
         check_fit(state := read_state(weights), model.state_dict(), weights)
         model.load_state_dict(state)
@@ -131,9 +148,9 @@ def create_model(
     return model.eval()
 
 
-def load_model(path: PathLike) -> nn.Module:
+def load_model(path: PathLike, *, backbone: PathLike | None = None) -> nn.Module:
     """Rebuild the model that a weights file describes, or whose BasicLFSR checkpoint it is, in eval mode."""
-    return create_model(model_in(path), weights=path)
+    return create_model(model_in(path), weights=path, backbone=backbone)
 
 
 def model_in(weights: PathLike) -> str:
@@ -197,7 +214,9 @@ def _conflicts(record: WeightsRecord, arguments: dict[str, Any]) -> str:
         return names_it or stored == json.loads(json.dumps(asked, default=repr))
 
     differing = [
-        key for key in arguments if key in record.arguments and not agrees(record.arguments[key], arguments[key])
+        key
+        for key in arguments
+        if key in record.arguments.keys() - _FREE_ARGUMENTS and not agrees(record.arguments[key], arguments[key])
     ]
     return ", ".join(f"{key}={record.arguments[key]!r}, not {arguments[key]!r}" for key in differing)
 

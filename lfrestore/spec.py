@@ -32,6 +32,11 @@ class ModelSpec:
         working_values: how many values the model holds at its peak for each pixel of each input view.
         patch: the model is only shown squares of this side, mirrored past the frame's edge, of which all but the
             `tile_margin` is kept. None lets it see tiles of any size.
+        probe: what `frame_mean` is estimated on when the frame is tiled: "patches" of it, for means of features, or
+            a "thumbnail" of every n-th pixel, for means of colours.
+        blend: fade tiles into each other across their margins, for a model that sees further than its margin.
+        tiled: False for a model that must see the whole frame, and bounds its own memory.
+        uses_parallax: False for a model that treats each view alone, which no order of the views can mislead.
     """
 
     task: str = "super_resolution"
@@ -44,6 +49,10 @@ class ModelSpec:
     precisions: tuple[Precision, ...] = ("fp32",)
     working_values: int = 2048
     patch: int | None = None
+    probe: Literal["patches", "thumbnail"] = "patches"
+    blend: bool = False
+    tiled: bool = True
+    uses_parallax: bool = True
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:

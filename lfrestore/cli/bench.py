@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from .choosing import trained_model
-from .options import MODEL_HELP, Device, Overwrite, Precision, Reading, Scale, SelfEnsemble, Tile
+from .options import (
+    MODEL_HELP,
+    Backbone,
+    Device,
+    Overwrite,
+    Precision,
+    Reading,
+    Scale,
+    Seed,
+    SelfEnsemble,
+    Tile,
+    WaterType,
+)
 
 if TYPE_CHECKING:
     from ..evaluation.contenders import Model
@@ -28,6 +40,8 @@ def bench(
     reference: Annotated[
         Path | None, Option(metavar="DIR", help="Targets with the same names; DATA then holds the inputs.")
     ] = None,
+    water: WaterType = None,
+    metric: Annotated[list[str] | None, Option(metavar="NAME", help="Compute only this. Repeat it for more.")] = None,
     self_ensemble: SelfEnsemble = False,
     json: Annotated[Path | None, Option(metavar="FILE", help="Write every score as JSON.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write every score as CSV.")] = None,
@@ -42,7 +56,8 @@ def bench(
     device: Device = None,
     precision: Precision = None,
     tile: Tile = None,
-    seed: Annotated[int, Option(metavar="N", help="For a task that degrades its input at random.")] = 0,
+    seed: Seed = 0,
+    backbone: Backbone = None,
     overwrite: Overwrite = False,
     *,
     reading: Reading,
@@ -62,7 +77,7 @@ def bench(
         check_writable(path, overwrite)
     keywords = reading.keywords()
     views = keywords.pop("views")
-    models = _paired(model or [], weights or [], scale, views)
+    models = _paired(model or [], weights or [], scale, views, backbone)
     keywords |= {"protocol": protocol, "self_ensemble": self_ensemble, "overwrite": overwrite}
     keywords |= {"device": device, "precision": precision, "tile": tile}
     if ntire is not None:
@@ -72,7 +87,13 @@ def bench(
         return
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* was not scored")  # They end the command as an error.
-        keywords |= {"save_views": save_views, "error_maps": error_maps, "seed": seed}
+        keywords |= {
+            "save_views": save_views,
+            "error_maps": error_maps,
+            "seed": seed,
+            "water": water,
+            "metrics": metric,
+        }
         report = evaluation.evaluate(models, data, scale=scale, reference=reference, views=views, **keywords)
     if any(run.scenes for run in report.runs):
         print(report.table(by_scene=by_scene).text())
@@ -82,8 +103,11 @@ def bench(
         raise ValueError(failures[0] + (f" (and {len(failures) - 1} more)" if failures[1:] else ""))
 
 
-def _paired(names: list[str], weights: list[Path], scale: int | None, views: tuple[int, int] | None) -> list["Model"]:
+def _paired(
+    names: list[str], weights: list[Path], scale: int | None, views: tuple[int, int] | None, backbone: str | None
+) -> list["Model"]:
     """Each model with its weights. Files go in order to the models that have any, or else to those that they name."""
+    from ..models import WEIGHTLESS
     from ..models.files import is_model_file
     from ..registry import model_in
 
@@ -95,7 +119,7 @@ def _paired(names: list[str], weights: list[Path], scale: int | None, views: tup
 
     if not names and not weights:
         raise ValueError("name a model with --model NAME or --weights FILE; `lfrestore models` lists them")
-    waiting = [index for index, name in enumerate(names) if name not in ("bicubic", "bilinear")]
+    waiting = [index for index, name in enumerate(names) if name not in WEIGHTLESS]
     given: dict[int, Path] = dict(zip(waiting, weights, strict=True)) if len(waiting) == len(weights) else {}
     rows: list[str | None] = [*names]
     for path in [] if given else weights:
@@ -107,6 +131,6 @@ def _paired(names: list[str], weights: list[Path], scale: int | None, views: tup
             rows.append(None)
         given[takers[0] if takers else len(rows) - 1] = path
     return [
-        trained_model(name, given[index], scale, views) if index in given else str(name)
+        trained_model(name, given[index], scale, views, backbone=backbone) if index in given else str(name)
         for index, name in enumerate(rows)
     ]

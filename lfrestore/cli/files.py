@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import OUT_HELP, Input, Out, Reading, Writing
+from .options import OUT_HELP, Input, Out, Reading, Seed, WaterType, Writing
 
 _ORIENTATIONS = {
     "consistent": "consistent",
@@ -17,21 +17,34 @@ _ORIENTATIONS = {
 def degrade(
     source: Input,
     out: Out,
-    scale: Annotated[int, Option(metavar="N", min=1, help="How many times smaller.")],
+    scale: Annotated[int | None, Option(metavar="N", min=1, help="How many times smaller.")] = None,
+    water: WaterType = None,
+    depth: Annotated[float | None, Option(metavar="M", help="Metres below the surface.")] = None,
+    distance: Annotated[
+        tuple[float, float] | None, Option(metavar="NEAR FAR", help="Metres to the nearest and farthest things.")
+    ] = None,
+    seed: Seed = 0,
     *,
     reading: Reading,
     writing: Writing,
 ) -> None:
-    """Shrink each view with MATLAB's bicubic filter.
+    """Shrink each view with MATLAB's bicubic filter, or put the scene under simulated water.
 
     Example: lfrestore degrade scenes/cotton -o cotton_small --scale 4
     """
-    from .. import LightField, io, ops
+    from .. import LightField, data, io, ops
 
+    if (scale is None) == (water is None) or (water is None and (depth is not None or distance is not None)):
+        raise ValueError("pass either --scale N, or --water TYPE with --depth and --distance if you wish")
+    settings = None if water is None else data.Water(water, depth, distance)
     io.check_destination(out, **writing.keywords(out, reading))
-    small = LightField(ops.resize(reading.read(source).data, 1 / scale))
-    io.save(small, out, **writing.keywords(out, reading))
-    print(f"Wrote {out}: {small.summary}")
+    scene = reading.read(source)
+    if settings is None:
+        degraded = LightField(ops.resize(scene.data, 1 / (scale or 1)))
+    else:
+        degraded = data.add_water(scene, settings, seed=seed)
+    io.save(degraded, out, **writing.keywords(out, reading))
+    print(f"Wrote {out}: {degraded.summary}")
 
 
 def convert(

@@ -2,13 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from .choosing import trained_model
 from .options import (
     INPUT_HELP,
+    Backbone,
     Device,
     Input,
     Model,
@@ -18,6 +19,7 @@ from .options import (
     Precision,
     Reading,
     Scale,
+    Seed,
     SelfEnsemble,
     Tile,
     Weights,
@@ -36,6 +38,11 @@ def restore(
     tile: Tile = None,
     orientation: Orientation = "auto",
     self_ensemble: SelfEnsemble = False,
+    steps: Annotated[
+        str | None, Option(metavar="T,T,...", help="A diffusion model's timesteps, as in 500,300,100.")
+    ] = None,
+    seed: Seed = 0,
+    backbone: Backbone = None,
     *,
     reading: Reading,
     writing: Writing,
@@ -48,7 +55,10 @@ def restore(
     """
     from .. import inference, io, origin
 
-    network = trained_model(model, weights, scale, reading.keywords()["views"])
+    if steps is not None and not all(step.strip().isdecimal() for step in steps.split(",")):
+        raise ValueError(f"--steps takes whole numbers with commas between, as in 500,300,100; got {steps!r}")
+    arguments: dict[str, Any] = {} if steps is None else {"steps": list(map(int, steps.split(",")))}
+    network = trained_model(model, weights, scale, reading.keywords()["views"], backbone=backbone, **arguments)
     if origin.spec_of(network).task == "disparity":
         raise ValueError("this model estimates disparity; run it with `lfrestore disparity`")
     jobs = _destinations(inputs, out)
@@ -65,6 +75,7 @@ def restore(
             tile=tile,
             orientation=orientation,
             self_ensemble=self_ensemble,
+            seed=seed,
         )
         io.save(restored, destination, **writing.keywords(destination, reading))
         print(f"Wrote {destination}: {restored.summary}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Device, Model, Overwrite, Precision
+from .options import Backbone, Device, Model, Overwrite, Precision
 
 
 def train(
@@ -19,6 +19,7 @@ def train(
     model: Model = None,
     scale: Annotated[int | None, Option(metavar="N", help="In place of the recipe's arguments.scale.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="In place of the recipe's seed.")] = None,
+    backbone: Backbone = None,
     device: Device = None,
     precision: Precision = None,
     overwrite: Overwrite = False,
@@ -31,7 +32,14 @@ def train(
     """
     from .. import training
 
-    flags = {"data": data, "reference": reference, "model": model, "arguments.scale": scale, "seed": seed}
+    flags = {
+        "data": data,
+        "reference": reference,
+        "model": model,
+        "arguments.scale": scale,
+        "seed": seed,
+        "backbone": backbone,
+    }
     given = [f"{key}={value}" for key, value in flags.items() if value is not None]
     loaded = training.load_recipe(recipe, [*(overrides or []), *given])
     training.train(recipe=loaded, out=out, device=device, precision=precision, overwrite=overwrite)

@@ -32,6 +32,13 @@ Orientation = Annotated[
     str, Option(metavar="auto|keep", help="Correct for a mirrored angular axis when it is clear, or never.")
 ]
 SelfEnsemble = Annotated[bool, Option("--self-ensemble", help="Average over eight turns and reflections.")]
+Seed = Annotated[int, Option(metavar="N", min=0, help="For whatever is drawn at random.")]
+Backbone = Annotated[
+    str | None, Option(metavar="NAME|DIR", help="geodiff_lf's frozen SD-Turbo: a hub name or a diffusers folder.")
+]
+WaterType = Annotated[
+    str | None, Option(metavar="TYPE", help="Jerlov's: I, IA, IB, II (ocean), III, 1C, 3C (coastal), 5C, 7C or 9C.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at the output path.")]
 
 

@@ -23,7 +23,8 @@ from ..ops.symmetry import transform, usable_symmetries
 from ..progress import progress_bar
 from .catalog import SceneFile, find_partners, find_scenes
 from .dice import Dice
-from .sources import Grid, Order
+from .distance import disparity_of
+from .sources import Grid, Order, half_reversed
 from .store import Store
 from .tasks import Batch, Clean, batch_maker
 
@@ -82,20 +83,24 @@ class FileSource:
         has_disparity = self.order.spec.task == "disparity"
         symmetries = usable_symmetries(grid, same_grid=True, same_centre=has_disparity)
         reversible = self.order.reverse_views and not (has_disparity and grid[0] * grid[1] % 2 == 0)
-        drawn = []
+        drawn, on_cuda = [], dice.device.type == "cuda"
         for random in dice.generators:
             scene = self.scenes[int(np.searchsorted(self.shares[:-1], random.random()))]
             crops = self._crops(scene, grid, random)
-            if dice.device.type == "cuda":
+            if on_cuda:
                 crops = [crop.pin_memory() if crop.is_cpu else crop for crop in crops]
-            drawn.append((crops, symmetries[random.integers(len(symmetries))], reversible and random.random() < 0.5))
+            drawn.append((crops, symmetries[random.integers(len(symmetries))]))
 
         def finish() -> Batch:
-            samples = [[_augmented(x, dice.device, turn, back) for x in crops] for crops, turn, back in drawn]
+            samples = [
+                [transform(x[None].to(dice.device, non_blocking=on_cuda), turn) for x in crops] for crops, turn in drawn
+            ]
             views, *rest = (torch.cat(column) for column in zip(*samples, strict=True))
             if self.make_batch is None:
-                return views, rest[0]
-            return self.make_batch(Clean(views, rest[0] if rest else None, self.order.scale, dice))
+                batch = views, rest[0]
+            else:
+                batch = self.make_batch(Clean(views, rest[0] if rest else None, self.order.scale, dice))
+            return half_reversed(batch, dice) if reversible else batch
 
         return finish
 
@@ -131,6 +136,8 @@ class FileSource:
             if light_field.disparity is None or not light_field.disparity.isfinite().all():
                 raise ValueError(f"{scene.path} has no complete true disparity to learn from")
             tensors.append((light_field.disparity.float(), scale))
+        elif self.order.spec.task == "underwater":
+            tensors.append((disparity_of(light_field), scale))
         if may_spill or self.store.has_room(sum(tensor.nbytes for tensor, _ in tensors)):
             self._parts[scene] = [_Part(self.store.keep(tensor), factor) for tensor, factor in tensors]
         return self._parts.get(scene) or [_Part(tensor.detach, factor) for tensor, factor in tensors]
@@ -168,8 +175,3 @@ class FileSource:
                 stacklevel=2,
             )
         return list(compress(scenes, fits)), list(compress(shapes, fits))
-
-
-def _augmented(crop: Tensor, device: torch.device, symmetry: int, reverse: bool) -> Tensor:
-    x = transform(crop[None].to(device, non_blocking=device.type == "cuda"), symmetry)
-    return x if not reverse else -x if x.ndim == 3 else x.flip(1, 2)

@@ -57,9 +57,21 @@ class RenderedSource:
     def _rendered(self, dice: Dice, grid: Grid) -> Batch:
         order = self.order
         scenes = render(dice, grid, (order.patch * order.scale,) * 2, self.textures, self.settings, order.luma)
-        reverse = dice.chance(0.5 * order.reverse_views, 1, 1)
-        views = torch.where(reverse[..., None, None, None], scenes.views.flip(1, 2), scenes.views)
-        # Reversed, nearer things have the lower disparities, and an even grid has another centre view.
-        in_reverse = -scenes.disparity[:, (grid[0] - 1) // 2, (grid[1] - 1) // 2]
-        disparity = torch.where(reverse, in_reverse, scenes.center_disparity)
-        return self.make_batch(Clean(views, disparity, order.scale, dice, rendered=True))
+        batch = self.make_batch(Clean(scenes.views, scenes.center_disparity, order.scale, dice, rendered=True))
+        # Reversed, an even grid has another centre view.
+        opposite = scenes.disparity[:, (grid[0] - 1) // 2, (grid[1] - 1) // 2]
+        return half_reversed(batch, dice, opposite) if order.reverse_views else batch
+
+
+def half_reversed(batch: Batch, dice: Dice, disparity: Tensor | None = None) -> Batch:
+    """Both angular axes reversed in half the scenes, where nearer things then have the lower disparities.
+
+    `disparity` is that of the view that reversing brings to the centre, if that is another view.
+    """
+    chosen = dice.chance(0.5)
+
+    def either(x: Tensor) -> Tensor:
+        reverse = x.flip(1, 2) if x.ndim == 6 else -(x if disparity is None else disparity)
+        return torch.where(chosen.view(-1, *[1] * (x.ndim - 1)), reverse, x)
+
+    return either(batch[0]), either(batch[1])

@@ -8,11 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..metrics import badpix, mse_x100, psnr, ssim
+from ..lightfield import LightField
+from ..metrics import badpix, delta_e, mse_x100, psnr, ssim
 from ..ops import resize
+from ..ops.color import as_rgb
 from ..spec import TASKS
 from ..suggest import unknown_name
 from .dice import Dice
+from .distance import disparity_of
+from .water import as_recorded, random_optics, submerged
 
 Batch = tuple[Tensor, Tensor]
 Score = Callable[[Tensor, Tensor], Tensor]
@@ -105,6 +109,28 @@ def _with_disparity(clean: Clean) -> Batch:
     return views, clean.disparity
 
 
+def _under_random_water(clean: Clean) -> Batch:
+    views, dice = as_rgb(clean.views), clean.dice
+    if clean.rendered:
+        views = _as_whole_frames(views, dice)
+    disparity = clean.disparity
+    if disparity is None:
+        disparity = torch.stack([disparity_of(LightField(scene)) for scene in views])
+    return as_recorded(submerged(views, disparity, random_optics(dice), dice), dice), views
+
+
+def _as_whole_frames(views: Tensor, dice: Dice) -> Tensor:
+    """A whole photograph is less tinted than a patch of a few surfaces, and nearly always has shadows and lights."""
+    each = (1,) * 5
+    tint = views.mean((1, 2, 4, 5), keepdim=True) + 0.05
+    views = views * (tint.mean(3, keepdim=True) / tint) ** dice.uniform(0.3, 1, *each)
+    levels = views[:, 0, 0].mean(1).flatten(1).sort().values
+    low, high = (levels[:, index].view(-1, *each) for index in (levels.shape[1] // 100, -1 - levels.shape[1] // 100))
+    black, white = 0.2 * dice.uniform(0, 1, *each) ** 2, 1 - 0.5 * dice.uniform(0, 1, *each) ** 1.5
+    gain = ((white - black) / (high - low + 1e-3)).clamp(max=2.5)
+    return (black + gain * (views - low)).clamp(0, 1)
+
+
 def _noisy(views: Tensor, dice: Dice, share: float, levels: tuple[float, float]) -> Tensor:
     level = dice.log_uniform(*levels) * dice.chance(share)
     return torch.addcmul(views, dice.noise_like(views), level.view(-1, 1, 1, 1, 1, 1))
@@ -113,7 +139,7 @@ def _noisy(views: Tensor, dice: Dice, share: float, levels: tuple[float, float])
 _BUILT_IN = {
     "super_resolution": Task(_shrunken, metrics={"psnr": psnr, "ssim": ssim}),
     "disparity": Task(_with_disparity, metrics={"badpix": badpix, "mse_x100": mse_x100}, lower_is_better=True),
-    "underwater": Task(),
+    "underwater": Task(_under_random_water, metrics=_COLOR_METRICS | {"delta_e": delta_e}),
     "paired": Task(),
 }
 _tasks = dict(_BUILT_IN)

@@ -2,17 +2,21 @@
 
 import re
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from ..data.water import Water
 from ..files import PathLike, as_path, check_writable
 from ..io import save
 from ..lightfield import LightField
 from ..viz import error_map
 from .contenders import Models, contenders
 from .cost import count_flops
+from .metric_sets import choose_metrics
 from .report import Report
 from .scoring import SceneSet, describe_run, score_scenes
 
@@ -24,12 +28,15 @@ def evaluate(
     scale: int | None = None,
     protocol: str | None = None,
     reference: PathLike | None = None,
+    water: Water | str | None = None,
+    metrics: Sequence[str] | None = None,
     views: tuple[int, int] | None = None,
     self_ensemble: bool = False,
     device: torch.device | str | None = None,
     precision: str | None = None,
     tile: int | None = None,
     seed: int = 0,
+    backbone: PathLike | None = None,
     save_views: PathLike | None = None,
     error_maps: PathLike | None = None,
     overwrite: bool = False,
@@ -46,12 +53,16 @@ def evaluate(
         scale: by default that of the modules and weights files, or else 4.
         protocol: "basiclfsr", the default for super-resolution, or "full-frame", which runs models as `restore` does.
         reference: a tree of targets with the same scene names. `data` then holds the inputs, as they are.
+        water: for underwater models: `data` is clear, and is put under this simulated water. With neither this nor
+            a `reference`, `data` is under water already, and gets only the scores that need no reference.
+        metrics: the names of those to compute; by default all that the task has.
         views: the central (U, V): by default a model's own grid, or else 5x5 for super-resolution, or else all.
         self_ensemble: average over the eight turns and reflections of each input.
         device: as in `restore`.
         precision: as in `restore`.
         tile: as in `restore`, under "full-frame".
-        seed: for a task that degrades its input at random.
+        seed: for a task that degrades its input at random, and for a model that draws noise.
+        backbone: for weights files, as in `create_model`.
         save_views: a folder for the outputs, as `<model>/<set>/<scene>/`.
         error_maps: a folder for the centre view's error, as `<model>/<set>/<scene>.png`.
         overwrite: write into those folders even if they hold something.
@@ -69,13 +80,25 @@ def evaluate(
         precision=precision,
         tile=tile,
         self_ensemble=self_ensemble,
+        seed=seed,
+        backbone=backbone,
     ) as ready:
         scenes = SceneSet.find(data, reference, ready, views, seed, reading)
+        if water is not None:
+            if scenes.task != "underwater" or reference is not None:
+                raise ValueError("water= (--water) is for underwater models, in place of reference= (--reference)")
+            scenes = replace(scenes, water=Water(water) if isinstance(water, str) else water)
+        has_targets = scenes.task != "underwater" or reference is not None or water is not None
+        if maps_folder is not None and not has_targets:
+            raise ValueError("error maps need targets; pass reference= (--reference) or water= (--water)")
+        chosen, notes = choose_metrics(scenes.task, has_targets, metrics)
+        if scenes.water is not None:
+            notes.insert(0, f"The water is simulated, of Jerlov's type {scenes.water.type}.")
         runs = [
             describe_run(each, scenes.options.views, count_flops(each, scenes.options.views or (5, 5)))
             for each in ready
         ]
-        for scene, contender, views_in, answer, target in score_scenes(scenes, ready, runs, progress):
+        for scene, contender, views_in, answer, target in score_scenes(scenes, ready, runs, progress, chosen):
             place = Path(re.sub(r'[\\/:*?"<>|]|^\.', "_", contender.label), scene.dataset)
             if views_folder is not None and answer.ndim == 2:
                 save(answer, views_folder / place / f"{scene.name}.pfm", overwrite=True)
@@ -84,7 +107,7 @@ def evaluate(
             if maps_folder is not None:
                 picture = LightField(error_map(*contender.comparable(answer, target))[None, None])
                 save(picture, maps_folder / place / f"{scene.name}.png", overwrite=True)
-    report = Report(runs)
+    report = Report(runs, notes)
     for message in report.failure_lines():
         warnings.warn(message, stacklevel=2)
     return report

@@ -33,13 +33,15 @@ def contenders(
     precision: str | None,
     tile: int | None,
     self_ensemble: bool,
+    seed: int = 0,
+    backbone: PathLike | None = None,
 ) -> Iterator[list[Contender]]:
     """All of one task and scale. A name takes the scale of the other models, and each model is left as it came."""
     given = list(models.values() if isinstance(models, Mapping) else _as_list(models))
     if not given:
         raise ValueError("expected at least one model")
     device = choose_device(device)
-    given = [load_model(model) if _is_weights(model) else model for model in given]  # type: ignore[arg-type]
+    given = [load_model(model, backbone=backbone) if _is_weights(model) else model for model in given]  # type: ignore[arg-type]
     with ExitStack() as stack:
 
         def ready(model: Model, label: str) -> Contender:
@@ -54,7 +56,7 @@ def contenders(
             chosen = choose_precision(precision, device, spec.precisions[0])
             label = label or name_of(model).removeprefix("basiclfsr:")
             return Contender(
-                label, model, spec, checked_protocol(protocol, spec.task), device, chosen, tile, self_ensemble
+                label, model, spec, checked_protocol(protocol, spec.task), device, chosen, tile, self_ensemble, seed
             )
 
         labels = list(map(str, models)) if isinstance(models, Mapping) else [""] * len(given)

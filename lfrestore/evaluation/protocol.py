@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..data.dice import Dice
 from ..data.tasks import Clean, batch_maker
+from ..data.water import Water, add_water
 from ..inference.color import from_model
 from ..inference.job import Job
 from ..io.basiclfsr import SIZE_MULTIPLE, cropped_to_multiple
@@ -17,6 +18,7 @@ from ..io.h5 import stored_low_resolution
 from ..io.options import ReadOptions, named
 from ..models import Interpolation
 from ..ops import rgb_to_luma
+from ..ops.color import as_rgb
 from ..origin import unwrapped
 from ..spec import BASICLFSR_MARGIN, BASICLFSR_PATCH, ModelSpec
 from ..suggest import unknown_name
@@ -44,12 +46,20 @@ def checked_protocol(protocol: str | None, task: str) -> str:
 
 
 def read_pair(
-    path: Path, reference: Path | None, task: str, scale: int, options: ReadOptions, seed: int
+    path: Path, reference: Path | None, task: str, scale: int, options: ReadOptions, seed: int, water: Water | None
 ) -> tuple[Tensor, Tensor]:
-    """A scene's input, (U, V, C, H, W), and its target: as they are stored, or else as the task makes them."""
+    """A scene's input, (U, V, C, H, W), and its target: as they are stored, or else as the task makes them.
+
+    An underwater scene with neither a reference nor `water` to add is taken as it is, and stands for its own target.
+    """
     scene = read_light_field(path, options)
     if reference is not None:
         views, target = scene.data, read_light_field(reference, options).data
+        if views.shape[2] != target.shape[2]:
+            views, target = as_rgb(views), as_rgb(target)
+    elif task == "underwater":
+        target = as_rgb(scene.data)
+        views = target if water is None else add_water(scene, water, seed=seed).data.mul_(255).round_().div_(255)
     elif task == "super_resolution" and (low := stored_low_resolution(path, options)) is not None:
         views, target = low.data, scene.data
     else:
@@ -80,6 +90,7 @@ class Contender:
     precision: str
     tile: int | None
     self_ensemble: bool
+    seed: int = 0
 
     @property
     def answers_in_luma(self) -> bool:
@@ -90,15 +101,16 @@ class Contender:
         return isinstance(unwrapped(self.model), Interpolation)
 
     def answer(self, views: Tensor, progress: bool) -> Tensor:
-        """The output on the device, never clamped or reoriented. Super-resolution spends no time on unscored chroma."""
+        """The output on the device, never reoriented. Super-resolution is not clamped, and is made of luma alone."""
         self.spec.check_grid(views.shape[:2])
         views, spec = views.to(self.device), self.spec
         if self.answers_in_luma:
             views, spec = rgb_to_luma(views), replace(spec, color="any")
         if self.protocol == "basiclfsr" and not self._interpolates:
             spec = replace(spec, patch=BASICLFSR_PATCH, tile_margin=BASICLFSR_MARGIN)
-        job = Job(views, self.model, spec, self.device, self.precision, self.self_ensemble, progress=progress)
-        return job.output(self.tile)
+        job = Job(views, self.model, spec, self.device, self.precision, self.self_ensemble, None, progress, self.seed)
+        output = job.output(self.tile)
+        return output.clamp_(0, 1) if spec.task in ("underwater", "paired") else output
 
     def comparable(self, answer: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """Both on the device and, for super-resolution, as luma."""

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
+from textwrap import shorten
 from typing import Any
 
 from ..files import PathLike, as_path, atomic_file
@@ -13,7 +14,8 @@ from .tables import Table, as_csv
 
 JSON_VERSION = 1
 
-_DIGITS = {"psnr": 3, "badpix": 2, "mse_x100": 3}
+_DIGITS = {"psnr": 3, "badpix": 2, "mse_x100": 3, "delta_e": 2, "uiqm": 3, "ccf": 2, "brisque": 2, "nima": 2}
+_SCORES_IN_A_CELL, _LONGEST_CELL = 3, 64
 _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
 
 
@@ -67,6 +69,7 @@ class Report:
     """What `evaluate` returns. It prints as a table, with the published rows for any of BasicLFSR's sets."""
 
     runs: list[Run]
+    notes: list[str] = field(default_factory=list)
 
     def __getitem__(self, model: str) -> Run:
         by_label = {run.model: run for run in self.runs}
@@ -84,6 +87,7 @@ class Report:
         return {
             "version": JSON_VERSION,
             "runs": [asdict(run) | {"datasets": run.datasets, "mean": run.mean} for run in self.runs],
+            "notes": self.notes,
         }
 
     def to_json(self) -> str:
@@ -98,9 +102,9 @@ class Report:
         rows: list[list[object]] = [[*facts, "dataset", "scene", *names, "seconds", "error"]]
         for run in self.runs:
             start = [getattr(run, fact) for fact in facts]
-            rows += [[*start, s.dataset, s.scene, *s.metrics.values(), s.seconds, ""] for s in run.scenes]
+            rows += [[*start, s.dataset, s.scene, *map(s.metrics.get, names), s.seconds, ""] for s in run.scenes]
             rows += [[*start, f.dataset, f.scene, *[""] * len(names), "", f.error] for f in run.failures]
-            rows += [[*start, name, "(mean)", *mean.values(), "", ""] for name, mean in run.datasets.items()]
+            rows += [[*start, name, "(mean)", *map(mean.get, names), "", ""] for name, mean in run.datasets.items()]
         return as_csv(rows)
 
     def to_markdown(self) -> str:
@@ -136,27 +140,35 @@ class Report:
         counts = Counter(dataset for dataset, _ in entries)
         scenes = entries if by_scene else []
         means = ["mean"] * (len(counts) > 1)
-        header = ["model", *(name for _, name in scenes), *counts, *means]
+        places, names = [*(name for _, name in scenes), *counts, *means], self._metrics()
+        # A few scores share a cell under each set. Many get a column each, and the sets a row each.
+        many = len(names) > _SCORES_IN_A_CELL
+        header = ["model", *(["set", *map(str.upper, names)] if many else places)]
         header += ["parameters", "GFLOPs", "s/scene", "precision", "trained on"]
         rows = []
         for run in self.runs:
             scores = {(scene.dataset, scene.scene): scene.metrics for scene in run.scenes}
             cells = [*map(scores.get, scenes), *map(run.datasets.get, counts), *(run.mean for _ in means)]
             seconds = f"{fmean(scene.seconds for scene in run.scenes):.3g}" if run.scenes else ""
-            sizes = [_millions(run.parameters / 1e6), f"{run.flops / 1e9:.1f}" if run.flops else ""]
-            rows.append([run.model, *map(_cell, cells), *sizes, seconds, run.precision, run.trained_on])
-        others = self._published(counts, len(scenes)) if with_published else []
-        notes = self.failure_lines()
+            about = [_millions(run.parameters / 1e6), f"{run.flops / 1e9:.1f}" if run.flops else "", seconds]
+            about += [run.precision, shorten(run.trained_on, _LONGEST_CELL, placeholder=" ...")]
+            if not many:
+                rows.append([run.model, *(_cell(cell, names) for cell in cells), *about])
+                continue
+            for place, cell in zip(places, cells, strict=True):
+                rows.append([run.model, place, *(_cell(cell, [name]) for name in names), *about])
+        others = self._published(counts, len(scenes)) if with_published and names == ["psnr", "ssim"] else []
+        notes = [*self.notes, *self.failure_lines()]
         if others:
             notes.insert(0, "Rows under the rule are published figures, under the basiclfsr protocol.")
-        facts = ["/".join(name.upper() for name in self._metrics()) or "No scores"]
+        facts = ["Scores" if many else "/".join(map(str.upper, names)) or "No scores"]
         facts += [f"x{first.scale}"] * (first.scale > 1)
         facts += [f"{first.views[0]}x{first.views[1]} views"] if first.views else []
         facts += [f"{first.protocol} protocol", *["self-ensemble"] * first.self_ensemble, f"on {first.device}"]
         return Table(", ".join(facts), header, [rows, *filter(None, [others])], notes)
 
     def _metrics(self) -> list[str]:
-        return next((list(run.scenes[0].metrics) for run in self.runs if run.scenes), [])
+        return list(dict.fromkeys(name for run in self.runs for scene in run.scenes for name in scene.metrics))
 
     def _published(self, counts: Counter[str], blanks: int) -> list[list[str]]:
         """Only for sets that have the published name and number of scenes, since others would not compare."""
@@ -171,20 +183,20 @@ class Report:
                 cells = [""] * blanks + [scores[name] if name in whole else "" for name in counts]
                 if len(counts) > 1:
                     pairs = [dict(zip(("psnr", "ssim"), map(float, scores[n].split("/")), strict=True)) for n in whole]
-                    cells.append(_cell(_mean(pairs)) if len(whole) == len(counts) else "")
+                    cells.append(_cell(_mean(pairs), ["psnr", "ssim"]) if len(whole) == len(counts) else "")
                 data = "" if row.model.startswith("Bi") else published.TRAINING_DATA
                 rows.append([f"{row.model} (published)", *cells, _millions(row.parameters), "", "", "", data])
         return rows
 
 
 def _mean(scores: list[dict[str, float]]) -> dict[str, float]:
-    return {name: fmean(score[name] for score in scores) for name in scores[0]}
+    return {name: fmean(score[name] for score in scores) for name in scores[0] if all(name in s for s in scores)}
 
 
-def _cell(scores: dict[str, float] | None) -> str:
+def _cell(scores: dict[str, float] | None, names: list[str]) -> str:
     if scores is None:
         return "incomplete"
-    return "/".join(f"{value:.{_DIGITS.get(name, 4)}f}" for name, value in scores.items())
+    return "/".join(f"{scores[name]:.{_DIGITS.get(name, 4)}f}" if name in scores else "-" for name in names)
 
 
 def _millions(count: float | None) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,11 +12,13 @@ from torch import Tensor
 
 from ..data.catalog import SceneFile, find_partners, find_scenes
 from ..data.tasks import batch_maker, get_task
+from ..data.water import Water
 from ..files import PathLike
 from ..io.options import ReadOptions
 from ..origin import weights_of
 from ..progress import progress_bar
 from .cost import count_parameters
+from .metric_sets import Metric
 from .protocol import BenchmarkOptions, Contender, read_pair
 from .report import Failure, Run, SceneScore
 
@@ -33,6 +35,7 @@ class SceneSet:
     scale: int
     options: ReadOptions
     seed: int
+    water: Water | None = None
 
     @classmethod
     def find(
@@ -63,7 +66,9 @@ class SceneSet:
         partner = None if self.references is None else self.references[scene]
         if self.references is not None and partner is None:
             raise ValueError(f"the reference folder has no scene named {scene.name}")
-        return read_pair(scene.path, partner.path if partner else None, self.task, self.scale, self.options, self.seed)
+        return read_pair(
+            scene.path, partner.path if partner else None, self.task, self.scale, self.options, self.seed, self.water
+        )
 
 
 class Scored(NamedTuple):
@@ -91,9 +96,15 @@ def describe_run(contender: Contender, views: tuple[int, int] | None, flops: int
     )
 
 
-def score_scenes(scenes: SceneSet, ready: list[Contender], runs: list[Run], progress: bool) -> Iterator[Scored]:
+def score_scenes(
+    scenes: SceneSet,
+    ready: list[Contender],
+    runs: list[Run],
+    progress: bool,
+    metrics: Mapping[str, Metric] | None = None,
+) -> Iterator[Scored]:
     """Add each scene's scores or failure to `runs`, and give each input, answer and target as it is scored."""
-    metrics = get_task(scenes.task).metrics
+    metrics = metrics or get_task(scenes.task).metrics
     with progress_bar("scoring", len(scenes.scenes), unit="scene", disable=not progress) as bar:
         for scene, pair in _read_ahead(scenes.read, scenes.scenes):
             for contender, run in zip(ready, runs, strict=True):
@@ -105,7 +116,8 @@ def score_scenes(scenes: SceneSet, ready: list[Contender], runs: list[Run], prog
                         torch.accelerator.synchronize(contender.device)
                     seconds = time.perf_counter() - start
                     compared = contender.comparable(answer, target)
-                    scores = {name: float(metric(*compared)) for name, metric in metrics.items()}
+                    values = {name: metric(*compared) for name, metric in metrics.items()}
+                    scores = {name: float(value) for name, value in values.items() if value is not None}
                     if any(map(math.isnan, scores.values())):
                         raise ValueError(f"its scores are not numbers: {scores}")
                 except _SCENE_ERRORS as error:

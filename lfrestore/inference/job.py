@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..devices import computing_in
+from ..devices import computing_in, seeded
 from ..memory import allocate_views, available_bytes, is_out_of_memory
 from ..ops.statistics import supplying_frame_means
 from ..ops.tensors import mirrored_indices
@@ -17,7 +17,7 @@ from ..spec import ModelSpec
 from .color import from_model, to_model
 from .ensemble import mean_over_symmetries
 from .statistics import estimate_frame_means
-from .tiling import SMALLEST_TILE, choose_tile, plan_tiles
+from .tiling import SMALLEST_TILE, Span, choose_tile, plan_tiles
 
 _PATCHES_AT_ONCE = {"cuda": 32}  # A CPU is fastest on one, which stays in its cache.
 
@@ -37,6 +37,7 @@ class Job:
     self_ensemble: bool = False
     reversed_axis: int | None = None
     progress: bool = True
+    seed: int = 0
 
     @property
     def scale(self) -> int:
@@ -58,6 +59,9 @@ class Job:
             count = max(1, _PATCHES_AT_ONCE.get(self.device.type, 1) * 16**2 // max(kept, 16) ** 2)
             self._halving(count, 1, kept, lambda count: self._fill_from_patches(output, kept, count))
             return output
+        if not self.spec.tiled:
+            self._fill_from_tiles(output, max(self.size))
+            return output
         # The system counts the output's pages only once they are written.
         room = available_bytes(self.device) - (0 if self.device.type == "cuda" else output.nbytes)
         grid = self.views.shape[0], self.views.shape[1]
@@ -71,7 +75,8 @@ class Job:
         """Start again with half the `amount` whenever memory runs out. The `least` has tiles of this `side`."""
         while True:
             try:
-                return fill(amount)
+                with seeded(self.seed, self.device):
+                    return fill(amount)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
@@ -89,13 +94,25 @@ class Job:
         tiles = plan_tiles(self.size, tile, self.spec)
         with progress_bar("restoring", len(tiles), unit="tile", disable=not self.progress) as bar:
             window = tile + 2 * self.spec.tile_margin
-            means = estimate_frame_means(run, self.size, window) if len(tiles) > 1 else []
+            means = estimate_frame_means(run, self.size, window, self.spec.probe) if len(tiles) > 1 else []
+            weights = torch.zeros_like(output[(0,) * (output.ndim - 2)]) if self.spec.blend and tiles[1:] else None
             for rows, columns in tiles:
                 with supplying_frame_means(_in_turn(means) if means else None):
                     result = run(rows.seen, columns.seen)
-                kept = self._finite(result[..., rows.in_tile(self.scale), columns.in_tile(self.scale)])
-                output[..., rows.in_frame(self.scale), columns.in_frame(self.scale)] = kept
+                if weights is None:
+                    kept = self._finite(result[..., rows.in_tile(self.scale), columns.in_tile(self.scale)])
+                    output[..., rows.in_frame(self.scale), columns.in_frame(self.scale)] = kept
+                else:
+                    self._blend(output, weights, self._finite(result), rows, columns)
                 bar.update()
+
+    def _blend(self, output: Tensor, weights: Tensor, result: Tensor, rows: Span, columns: Span) -> None:
+        """Keep `output` the weighted mean of the tiles so far."""
+        weight = (rows.fade(self.scale, self.size[0])[:, None] * columns.fade(self.scale, self.size[1])).to(weights)
+        place = ..., *(Span(span.seen, span.seen).in_frame(self.scale) for span in (rows, columns))
+        earlier = torch.where(weights[place] > 0, output[place], 0)
+        weights[place] += weight
+        output[place] = earlier.lerp_(result.to(output.device), weight / weights[place])
 
     def _fill_from_patches(self, output: Tensor, kept: int, at_once: int) -> None:
         margin, scale = self.spec.tile_margin, self.scale

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from ..devices import choose_device, choose_precision
 from ..files import PathLike
 from ..lightfield import LightField, as_light_field
-from ..models import Interpolation
-from ..origin import spec_of, unwrapped
+from ..origin import spec_of
 from ..registry import create_model
 from ..spec import ModelSpec
 from ..suggest import unknown_name
@@ -29,6 +28,8 @@ def restore(
     tile: int | None = None,
     orientation: str = "auto",
     self_ensemble: bool = False,
+    seed: int = 0,
+    backbone: PathLike | None = None,
     clamp: bool = True,
     progress: bool = True,
 ) -> LightField:
@@ -45,6 +46,8 @@ def restore(
         orientation: "auto" corrects for a mirrored angular axis when the evidence is clear, with an
             `OrientationWarning`; views come back in the order given. "keep" never does.
         self_ensemble: average over the eight turns and reflections of the input, at eight times the cost.
+        seed: for a model that draws noise, so that a result can be repeated.
+        backbone: for a model given by a name that needs one, as in `create_model`.
         clamp: keep the result in [0, 1].
         progress: show a bar once the work has taken two seconds.
 
@@ -57,18 +60,18 @@ def restore(
     if orientation not in ("auto", "keep"):
         raise unknown_name("orientation", orientation, ["auto", "keep"])
     source = as_light_field(light_field).central(views)
-    network = model if isinstance(model, nn.Module) else create_model(model, pretrained=True)
+    network = model if isinstance(model, nn.Module) else create_model(model, pretrained=True, backbone=backbone)
     spec = spec_of(network)
     spec.check_grid(source.grid)
     source.check_values()
     device = choose_device(device)
     precision = choose_precision(precision, device, spec.precisions[0])
 
-    corrects = orientation == "auto" and not isinstance(unwrapped(network), Interpolation)
+    corrects = orientation == "auto" and spec.uses_parallax
     seen, axis = _correction(source, spec, device) if corrects else (source, None)
     with evaluating_on(network, device):
         spec = replace(spec, scale=spec.scale or measure_scale(network, spec, source.grid, device))
-        output = Job(seen.data, network, spec, device, precision, self_ensemble, axis, progress).output(tile)
+        output = Job(seen.data, network, spec, device, precision, self_ensemble, axis, progress, seed).output(tile)
     if spec.task == "disparity":
         return LightField(source.data, output)
     return LightField(output.clamp_(0, 1) if clamp else output)

@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..spec import ModelSpec
 
@@ -27,6 +27,13 @@ class Span(NamedTuple):
 
     def in_frame(self, scale: int) -> slice:
         return slice(self.kept.start * scale, self.kept.stop * scale)
+
+    def fade(self, scale: int, length: int) -> Tensor:
+        """A weight for each output pixel that is seen, falling to nothing towards any edge but the frame's."""
+        places = torch.arange((self.seen.stop - self.seen.start) * scale) + 0.5
+        ramps = [places, places.flip(0)]
+        inner = [ramp for ramp, cut in zip(ramps, (self.seen.start > 0, self.seen.stop < length), strict=True) if cut]
+        return torch.stack([torch.full_like(places, len(places)), *inner]).amin(0) ** 2
 
 
 def plan_tiles(size: tuple[int, int], tile: int, spec: ModelSpec) -> list[tuple[Span, Span]]:

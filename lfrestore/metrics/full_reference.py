@@ -1,7 +1,6 @@
 """PSNR and SSIM, as the BasicLFSR benchmark defines them."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import torch
@@ -9,13 +8,12 @@ from torch import Tensor
 
 from ..lightfield import LightField
 from ..ops import rgb_to_luma
+from ..ops.blur import bell, window_sum
 from ..ops.tensors import check_floating, precise_dtype
 
 Reduction = Literal["mean", "none"]
 
-_SIGMA, _RADIUS = 1.5, 5
-_BELL = [math.exp(-0.5 * (offset / _SIGMA) ** 2) for offset in range(-_RADIUS, _RADIUS + 1)]
-_WINDOW = [height / sum(_BELL) for height in _BELL]
+_WINDOW = bell(1.5, 5)
 _PIXELS_AT_ONCE = {"cpu": 2**17}  # A CPU wants its cache; a GPU wants few launches.
 
 
@@ -30,8 +28,8 @@ def psnr(
     >>> psnr(torch.full((3, 5, 1, 8, 6), 0.1), torch.zeros(3, 5, 1, 8, 6))
     tensor(20.)
     """
-    return _score_views(
-        restored, reference, luma, reduction, lambda x, y: -10 * (x - y).square().mean((1, 2, 3)).log10()
+    return score_views(
+        [restored, reference], luma, reduction, lambda x, y: -10 * (x - y).square().mean((1, 2, 3)).log10()
     )
 
 
@@ -60,31 +58,26 @@ def ssim(
         structure = (2 * unbiased * (products - mean_product) + c2) / (unbiased * (squares - mean_squares) + c2)
         return ((2 * mean_product + c1) / (mean_squares + c1) * structure).mean((1, 2, 3))
 
-    return _score_views(restored, reference, luma, reduction, score)
+    return score_views([restored, reference], luma, reduction, score)
 
 
 def _blur(x: Tensor) -> Tensor:
     """The Gaussian mean wherever the window fits, by sums of slices, which TF32 and autocast do not round."""
-    for dim in (2, 3):
-        length = x.shape[dim] - 2 * _RADIUS
-        total = x.narrow(dim, 0, length) * _WINDOW[0]
-        for offset in range(1, len(_WINDOW)):
-            total.add_(x.narrow(dim, offset, length), alpha=_WINDOW[offset])
-        x = total
-    return x
+    return window_sum(window_sum(x, 2, _WINDOW), 3, _WINDOW)
 
 
-def _score_views(
-    restored: LightField | Tensor,
-    reference: LightField | Tensor,
+def score_views(
+    inputs: Sequence[LightField | Tensor],
     luma: bool,
     reduction: Reduction,
-    score: Callable[[Tensor, Tensor], Tensor],
+    score: Callable[..., Tensor],
 ) -> Tensor:
-    x, y = (value.data if isinstance(value, LightField) else value for value in (restored, reference))
+    """Apply `score` to (N, C, H, W) batches of views, from one input or from two of a shape."""
+    tensors = [value.data if isinstance(value, LightField) else value for value in inputs]
+    x, y = tensors[0], tensors[-1]
     if x.shape != y.shape or x.ndim < 3 or x.shape[-3] not in (1, 3):
         raise ValueError(
-            f"expected two (..., C, H, W) inputs of one shape with 1 or 3 channels, "
+            f"expected (..., C, H, W) inputs of one shape with 1 or 3 channels, "
             f"got {tuple(x.shape)} and {tuple(y.shape)}"
         )
     if reduction not in ("mean", "none"):
@@ -96,6 +89,6 @@ def _score_views(
         return rgb_to_luma(views) if luma and views.shape[1] == 3 else views
 
     at_once = max(1, _PIXELS_AT_ONCE.get(x.device.type, 2**24) // (x.shape[-2] * x.shape[-1]))
-    chunks = zip(*(views.reshape(-1, *x.shape[-3:]).split(at_once) for views in (x, y)), strict=True)
-    scores = torch.cat([score(prepared(a), prepared(b)) for a, b in chunks]).view(x.shape[:-3])
+    chunks = zip(*(views.reshape(-1, *x.shape[-3:]).split(at_once) for views in tensors), strict=True)
+    scores = torch.cat([score(*map(prepared, chunk)) for chunk in chunks]).view(x.shape[:-3])
     return scores.mean() if reduction == "mean" else scores

@@ -22,11 +22,11 @@ class Interpolation(nn.Module):
         return f"scale={self.scale}, mode={self.mode!r}"
 
 
-@register_model("bicubic", "super_resolution", color="any", tile_margin=2, working_values=0)
+@register_model("bicubic", "super_resolution", color="any", tile_margin=2, working_values=0, uses_parallax=False)
 def bicubic(scale: int = 4) -> Interpolation:
     return Interpolation(scale, "bicubic")
 
 
-@register_model("bilinear", "super_resolution", color="any", tile_margin=1, working_values=0)
+@register_model("bilinear", "super_resolution", color="any", tile_margin=1, working_values=0, uses_parallax=False)
 def bilinear(scale: int = 4) -> Interpolation:
     return Interpolation(scale, "bilinear")

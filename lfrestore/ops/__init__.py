@@ -5,11 +5,12 @@ from .color import rgb_to_luma, rgb_to_ycbcr, ycbcr_to_rgb
 from .conv import PlaneConv, plane_conv
 from .cost import cost_volume
 from .dispatch import backend
-from .layers import ConvFeedForward, ConvStack, SASepConv
+from .layers import ConvFeedForward, ConvStack, MultiPatternConv, SASepConv
 from .reshape import from_epi, from_macropixel, from_mosaic, to_epi, to_macropixel, to_mosaic
 from .resize import resize
 from .statistics import frame_mean
 from .transformer import EPITransformer
+from .tucker import tucker_core, tucker_factors
 from .warp import occlusion_maps, warp_to_center
 from .windows import epi_attention, window_attention
 
@@ -18,6 +19,7 @@ __all__ = [
     "ConvFeedForward",
     "ConvStack",
     "EPITransformer",
+    "MultiPatternConv",
     "PlaneConv",
     "SASepConv",
     "angular_self_attention",
@@ -36,6 +38,8 @@ __all__ = [
     "to_epi",
     "to_macropixel",
     "to_mosaic",
+    "tucker_core",
+    "tucker_factors",
     "warp_to_center",
     "window_attention",
     "ycbcr_to_rgb",

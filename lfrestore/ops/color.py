@@ -39,6 +39,17 @@ def luma_to_grey(luma: Tensor) -> Tensor:
     return (luma - _OFFSET[0]) / _MATRIX[0].sum()
 
 
+def rgb_to_grey(x: Tensor) -> Tensor:
+    """(..., 3, H, W) to (..., 1, H, W), with BT.601's weights in the input's own range."""
+    return _transform(x, [[0.299, 0.587, 0.114, 0]], "rgb_to_grey")
+
+
+def rgb_to_lab(x: Tensor) -> Tensor:
+    from kornia import color  # Takes a second to import.
+
+    return color.rgb_to_lab(x)
+
+
 def as_rgb(x: Tensor) -> Tensor:
     """(..., 1, H, W) grey as three equal channels, with no copy. RGB stays as it is."""
     return x.expand(*x.shape[:-3], 3, -1, -1) if x.shape[-3] == 1 else x

@@ -1,4 +1,4 @@
-"""OHT's convolutional layers, composed of `PlaneConv`."""
+"""OHT's and GeoDiff-LF's convolutional layers, composed of `PlaneConv`."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,6 +6,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from .conv import Activation, PlaneConv
+from .tensors import join_channels
 
 
 class ConvStack(nn.Module):
@@ -69,3 +70,26 @@ class ConvFeedForward(ConvStack):
 
     def __init__(self, channels: int, plane: str = "uh") -> None:
         super().__init__([channels] * 4, plane)
+
+
+class MultiPatternConv(nn.Module):
+    """Spatial, angular and both EPI convolutions side by side, reduced to one: (B, U, V, C, H, W) to the same.
+
+    A fifth branch convolves the sum of the EPI branches spatially. Each has a bias and a ReLU, and the 1x1 that
+    joins them has a ReLU too. `out_channels` is C by default.
+
+    >>> sum(weight.numel() for weight in MultiPatternConv(32).parameters())
+    51360
+    """
+
+    def __init__(self, channels: int, out_channels: int | None = None) -> None:
+        super().__init__()
+        self.planes = nn.ModuleList(
+            PlaneConv(channels, channels, plane, activation="relu") for plane in ("hw", "uv", "vw", "uh")
+        )
+        self.across = PlaneConv(channels, channels, "hw", activation="relu")
+        self.reduction = PlaneConv(5 * channels, out_channels or channels, kernel_size=1, bias=False, activation="relu")
+
+    def forward(self, x: Tensor) -> Tensor:
+        branches = [conv(x) for conv in self.planes]
+        return self.reduction(join_channels([*branches, self.across(branches[2] + branches[3])]))

@@ -1,5 +1,7 @@
 """What every op assumes of its tensors."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -38,3 +40,8 @@ def mirrored_indices(positions: Tensor, length: int) -> Tensor:
 def channels_innermost(x: Tensor) -> Tensor:
     """The same (B, U, V, C, H, W) tensor, dense in memory as (B, U, V, H, W, C)."""
     return x.movedim(3, -1).contiguous().movedim(-1, 3)
+
+
+def join_channels(parts: Sequence[Tensor]) -> Tensor:
+    """Light fields concatenated along C, with channels innermost in memory."""
+    return torch.cat([part.movedim(3, -1) for part in parts], -1).movedim(-1, 3)

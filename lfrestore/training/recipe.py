@@ -20,7 +20,7 @@ SHIPPED_RECIPES = Path(__file__).with_name("recipes")
 RENDERED = Path("rendered")
 
 _DEFAULT_STEPS = 10_000
-_PATH_KEYS = ("model", "start_from", "photos", "data", "reference", "validation", "validation_reference")
+_PATH_KEYS = ("model", "backbone", "start_from", "photos", "data", "reference", "validation", "validation_reference")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class Recipe:
     validate_every: PositiveInt | None = None
     checkpoint_seconds: NonNegativeFloat = 60
     licence: str = ""
+    backbone: str | None = None
 
     @property
     def sources(self) -> list[Source]:

@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 
 _COLUMNS = ["step", "seconds", "learning_rate", "loss"]
 # These may change between the starts of one run.
-_FREE_KEYS = {"steps", "minutes", "epochs", "compile", "validate_every", "checkpoint_seconds", "licence"}
+_FREE_KEYS = {"steps", "minutes", "epochs", "compile", "validate_every", "checkpoint_seconds", "licence", "backbone"}
 
 
 @dataclass

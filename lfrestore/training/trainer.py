@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 
 from ..checkpoints import is_checkpoint, load_checkpoint, read_checkpoint
 from ..data.tasks import Score
-from ..devices import choose_precision
+from ..devices import choose_precision, seeded
 from ..files import PathLike, as_path
 from ..inference.job import evaluating_on
 from ..inference.tiling import measure_scale
@@ -71,9 +71,12 @@ def train(
     identity["loss"] = None if loss is None else getattr(loss, "__name__", type(loss).__name__)
     saved = folder.saved_state(identity, overwrite)
 
-    with _own_randomness(processes.device), _memory_advice(recipe, processes.device):
-        torch.manual_seed(recipe.seed)
-        network = unwrapped(model) if isinstance(model, nn.Module) else create_model(recipe.model, **recipe.arguments)
+    with _own_randomness(recipe.seed, processes.device), _memory_advice(recipe, processes.device):
+        network = (
+            unwrapped(model)
+            if isinstance(model, nn.Module)
+            else create_model(recipe.model, backbone=recipe.backbone, **recipe.arguments)
+        )
         earlier = (weights_of(network) or WeightsRecord("", {})).training_data
         if saved is None and recipe.start_from is not None:
             earlier = _start_from(network, recipe.start_from)
@@ -152,11 +155,11 @@ def _start_from(model: nn.Module, source: Path) -> str:
 
 
 @contextmanager
-def _own_randomness(device: torch.device) -> Iterator[None]:
+def _own_randomness(seed: int, device: torch.device) -> Iterator[None]:
     """Leave the caller's random generators as they were."""
     python, numpy = random.getstate(), np.random.get_state()
     try:
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        with seeded(seed, device):
             yield
     finally:
         random.setstate(python)

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.tasks import get_task
+from ..data.water import Water
 from ..devices import computing_in
 from ..evaluation.protocol import Contender
 from ..evaluation.scoring import SceneSet, describe_run, score_scenes
@@ -51,6 +52,8 @@ class Validation:
                 reading,
                 ("validation", "test"),
             )
+            if spec.task == "underwater" and recipe.validation_reference is None:
+                found = replace(found, water=Water())
             self.scenes = replace(found, scenes=found.scenes[processes.rank :: processes.count])
             for scene in self.scenes.scenes:
                 self.scenes.read(scene)  # To fail now, and not after hours.

@@ -1,9 +1,9 @@
 """The parts of OHT, with the variants of the paper's ablations."""
 
-import torch
 from torch import Tensor, nn
 
 from ...ops import AngularSelfAttention, ConvFeedForward, ConvStack, PlaneConv, SASepConv
+from ...ops.tensors import join_channels
 from ...suggest import unknown_name
 from ..layers import Extractor
 
@@ -35,9 +35,7 @@ class MixLayer(nn.Module):
         return self.stack(self._joined(features, self.extractor(maps)), features)
 
     def _joined(self, features: Tensor, embedded: Tensor) -> Tensor:
-        if self.adds:
-            return features + embedded
-        return torch.cat([features.movedim(3, -1), embedded.movedim(3, -1)], -1).movedim(-1, 3)
+        return features + embedded if self.adds else join_channels([features, embedded])
 
 
 class HybridBlock(nn.Module):

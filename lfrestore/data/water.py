@@ -1,0 +1,208 @@
+"""Simulated water, after Akkaynak and Treibitz's revised model of image formation (CVPR 2018).
+
+In linear light, a view is `J·E·exp(-β_D·z) + B·(1 - exp(-β_B·z))`: the scene under the light E that reaches its depth,
+dimmed over its distance z, behind a veil B of backscatter. The two coefficients differ, and depend on wavelength.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..inference.orientation import REVERSED_AXIS, find_orientation
+from ..lightfield import LightField, as_light_field
+from ..memory import allocate_views
+from ..ops import resize
+from ..ops.blur import gaussian_blur
+from ..ops.color import as_rgb, rgb_to_grey
+from ..suggest import unknown_name
+from .dice import Dice
+from .distance import disparity_of, in_other_views
+
+# Downwelling attenuation per metre at 600, 525 and 450 nm: Jerlov, Marine Optics (1976), Table XXVII.
+JERLOV = {
+    "I": (0.235, 0.043, 0.019),
+    "IA": (0.24, 0.048, 0.026),
+    "IB": (0.245, 0.054, 0.036),
+    "II": (0.26, 0.076, 0.068),
+    "III": (0.295, 0.116, 0.135),
+    "1C": (0.30, 0.13, 0.25),
+    "3C": (0.33, 0.20, 0.39),
+    "5C": (0.40, 0.31, 0.56),
+    "7C": (0.48, 0.49, 0.89),
+    "9C": (0.60, 0.78, 1.6),
+}
+# II and 3C are held out, so that they can test what is trained. People seldom dive in the last two.
+TRAINING_TYPES = (*("I", "IA", "IB", "III", "III", "1C", "1C", "5C") * 2, "7C", "9C")
+_ALIASES = {"OCEAN": "II", "COASTAL": "3C"}
+_BLUR_SIGMA, _PARTICLE_SIGMA = 1.5, 0.7
+_MOST_PARTICLES = 1e-3
+
+
+@dataclass(frozen=True)
+class Water:
+    """A body of water, and a camera in it.
+
+    Attributes:
+        type: Jerlov's: I, IA, IB, II and III in the ocean, and 1C to 9C by the coast. "ocean" is II and "coastal" 3C.
+        depth: in metres below the surface. By default, where the weakest colour has a fifth of the strongest's light.
+        distance: in metres to the nearest and farthest things. By default, the farthest keeps a third of its green.
+        veil: the brightness of endless water, beside a white surface's 1.
+        blur: the share of the light scattered on its way that still reaches the camera, blurred.
+        particles: for each pixel, up to 0.001.
+        noise: the standard deviation at white, in linear light.
+    """
+
+    type: str = "II"
+    depth: float | None = None
+    distance: tuple[float, float] | None = None
+    veil: float = 0.3
+    blur: float = 0.3
+    particles: float = 1e-4
+    noise: float = 0.004
+
+    def __post_init__(self) -> None:
+        name = _ALIASES.get(self.type.upper(), self.type.upper())
+        if name not in JERLOV:
+            raise unknown_name("water type", self.type, [*JERLOV, *map(str.lower, _ALIASES)])
+        object.__setattr__(self, "type", name)
+        near, far = self.distance or (1, 1)
+        amounts = (self.depth or 0, self.veil, self.blur, self.particles, self.noise)
+        in_range = all(0 <= amount < math.inf for amount in amounts) and self.blur <= 1
+        if not (in_range and 0 < near <= far < math.inf and self.particles <= _MOST_PARTICLES):
+            raise ValueError(
+                f"expected 0 < near <= far, no negative amount, blur <= 1 and particles <= 0.001; got {self}"
+            )
+
+
+class Optics(NamedTuple):
+    """Each scene's water and camera, as (B, 3) for each colour or (B, 1)."""
+
+    light: Tensor
+    direct: Tensor
+    backscatter: Tensor
+    veil: Tensor
+    scattering: Tensor
+    near: Tensor
+    far: Tensor
+    blur: Tensor
+    particles: Tensor
+    noise: Tensor
+    saturation: Tensor
+
+
+def add_water(light_field: LightField | Tensor, water: Water | str = "II", *, seed: int = 0) -> LightField:
+    """The scene as if under `water`, in RGB, with its own disparity or else an estimated one for distance.
+
+    Nearer things must have the higher disparities, once a mirrored angular axis has been corrected for. A single
+    view without a disparity lies at one middling distance.
+
+    >>> add_water(torch.rand(3, 5, 3, 16, 24), "coastal")
+    LightField(3x5 views of 16x24, RGB, cpu)
+    """
+    source, water = as_light_field(light_field), Water(water) if isinstance(water, str) else water
+    source.check_values()
+    if source.disparity is None and (axis := REVERSED_AXIS.get(find_orientation(source))) is not None:
+        return LightField(add_water(source.data.flip(axis), water, seed=seed).data.flip(axis))
+    views = as_rgb(source.data)[None]
+    optics = _optics(torch.tensor([JERLOV[water.type]], device=views.device), water)
+    return LightField(
+        submerged(views, disparity_of(source)[None], optics, Dice(seed, 1, views.device))[0], source.disparity
+    )
+
+
+def random_optics(dice: Dice) -> Optics:
+    """For training: any type but those held out, at any depth and range, seen by any camera."""
+    table = torch.tensor([JERLOV[name] for name in TRAINING_TYPES])
+    rates = table[dice.integers(len(table))].to(dice.device) * dice.log_uniform(0.8, 1.25, 3)
+    usual = _optics(rates, Water())
+    # White balance undoes some of the cast, or all of it and a little more, and exposure some of the dimming.
+    depth = dice.uniform(-0.4, 2.2, 1).clamp(min=-0.1) * 5 ** dice.uniform(-3, 1, 1).clamp(min=0)
+    light = (usual.light**depth).clamp(min=0.01) * (0.08 * dice.normal(3)).exp()
+    light = light / light.amax(1, keepdim=True) * dice.log_uniform(0.85, 1.35, 1)
+    far = usual.far * dice.uniform(0.1, 1.7, 1)
+    veil = light * (usual.veil / usual.light / Water.veil) ** dice.uniform(0, 1.3, 1) * dice.log_uniform(0.12, 0.6, 1)
+    return usual._replace(
+        light=light,
+        backscatter=usual.backscatter * dice.log_uniform(0.8, 1.25, 1),
+        veil=veil,
+        near=far * dice.uniform(0.15, 0.8, 1),
+        far=far,
+        blur=dice.uniform(0, 0.5, 1),
+        particles=dice.uniform(-3e-4, 4e-4, 1).clamp(min=0),
+        noise=dice.log_uniform(1e-3, 1.5e-2, 1),
+        saturation=dice.uniform(0.6, 1.5, 1).clamp(min=1),
+    )
+
+
+def _optics(rates: Tensor, water: Water) -> Optics:
+    """Jerlov gives diffuse attenuation alone. A beam also loses what is scattered, which we tie to the green rate."""
+    ones = torch.ones_like(rates[:, :1])
+    scattering = 0.05 + 0.8 * rates[:, 1:2]
+    direct = rates + scattering
+    excess = rates - rates.amin(1, keepdim=True)  # The camera exposes for the strongest colour.
+    depth = math.log(5) / excess.amax(1, keepdim=True) if water.depth is None else water.depth
+    light, albedo = (-excess * depth).exp(), direct.amin(1, keepdim=True) / direct
+    far = math.log(3) / direct[:, 1:2] if water.distance is None else water.distance[1] * ones
+    near = far / 3 if water.distance is None else water.distance[0] * ones
+    backscatter, veil = 0.6 * rates + scattering, water.veil * light * albedo
+    amounts = (amount * ones for amount in (water.blur, water.particles, water.noise, 1))
+    return Optics(light, direct, backscatter, veil, scattering, near, far, *amounts)
+
+
+def submerged(views: Tensor, disparity: Tensor, optics: Optics, dice: Dice) -> Tensor:
+    """(B, U, V, 3, H, W) views with their (B, H, W) disparity. It works a row of views at a time, to bound memory."""
+    from kornia.color import linear_rgb_to_rgb, rgb_to_linear_rgb  # Takes a second to import.
+
+    _, rows, columns, _, height, width = views.shape
+    o = Optics(*(value[:, None, :, None, None] for value in optics))
+    ordered = disparity.flatten(1).sort().values
+    lowest, highest = (
+        ordered[:, i].view(-1, 1, 1, 1, 1) for i in (ordered.shape[1] // 100, -1 - ordered.shape[1] // 100)
+    )
+    motes = dice.uniform(0, 1, 5, math.ceil(_MOST_PARTICLES * height * width))
+    output = allocate_views(views.shape, "the output", views.device)
+    for u in range(rows):
+        steps = torch.tensor([[u - rows // 2, v - columns // 2] for v in range(columns)], device=views.device)
+        seen = in_other_views(disparity, steps)[:, :, None]
+        # Disparity is linear in the inverse of distance.
+        nearness = ((seen - lowest + 5e-3) / (highest - lowest + 1e-2)).clamp(0, 1)
+        distance = 1 / torch.lerp(1 / o.far, 1 / o.near, nearness)
+        direct = rgb_to_linear_rgb(views[:, u]) * o.light * (-o.direct * distance).exp()
+        direct = direct.lerp(gaussian_blur(direct, _BLUR_SIGMA), o.blur * -(-o.scattering * distance).expm1())
+        linear = direct - o.veil * (-o.backscatter * distance).expm1()
+        linear += o.light * _particles(
+            motes, optics.particles, seen[:, :, 0], steps, lowest.flatten(), highest.flatten()
+        )
+        linear += dice.noise_like(linear) * o.noise * (linear + 0.01).sqrt()
+        output[:, u] = linear_rgb_to_rgb(linear.mean(2, keepdim=True).lerp(linear, o.saturation).clamp_(0, 1))
+    return output
+
+
+def _particles(motes: Tensor, density: Tensor, seen: Tensor, steps: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
+    """(B, N, 1, H, W): specks of light, each with a disparity of its own, and hidden by whatever is nearer."""
+    batch, count, height, width = seen.shape
+    down, across, nearness, glow, lot = motes[:, :, None].unbind(1)
+    disparity = torch.lerp(lowest[:, None, None], highest[:, None, None] + 0.5, nearness)
+    glow = 0.6 * glow * nearness * (lot * _MOST_PARTICLES < density[..., None])
+    ys, xs = down * height - disparity * steps[:, :1], across * width - disparity * steps[:, 1:]
+    image, surfaces = seen.new_zeros(batch, count, height * width), seen.flatten(2)
+    for y, x in ((ys.floor() + i // 2, xs.floor() + i % 2) for i in range(4)):
+        index = y.clamp(0, height - 1).long() * width + x.clamp(0, width - 1).long()
+        visible = (y >= 0) & (y < height) & (x >= 0) & (x < width) & (disparity > surfaces.gather(2, index))
+        image.scatter_add_(2, index, glow * visible * (1 - (ys - y).abs()) * (1 - (xs - x).abs()))
+    return gaussian_blur(image.view(batch, count, 1, height, width), _PARTICLE_SIGMA)
+
+
+def as_recorded(views: Tensor, dice: Dice) -> Tensor:
+    """What a camera's file does to some scenes: blotchy, coarse chroma as from JPEG, and eight bits."""
+    luma = rgb_to_grey(views)
+    size = views.shape[-2], views.shape[-1]
+    chroma = F.avg_pool2d((views - luma).flatten(0, 2), 2, ceil_mode=True).unflatten(0, views.shape[:3])
+    blotches = resize(dice.noise_like(views[..., ::6, ::6]), size=(chroma.shape[-2], chroma.shape[-1]))
+    chroma = chroma + blotches * dice.uniform(0, 0.012, 1, 1, 1, 1, 1)
+    coarse = luma + F.interpolate(chroma.flatten(0, 2), size, mode="bilinear").view_as(views)
+    return (255 * torch.where(dice.chance(0.4, 1, 1, 1, 1, 1), coarse, views).clamp(0, 1)).round() / 255

@@ -1,0 +1,43 @@
+"""Scores that need another library, and weights that it downloads: LPIPS, BRISQUE and NIMA."""
+
+import importlib
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ..lightfield import LightField
+from ..ops.color import as_rgb
+from .full_reference import score_views
+
+_MAKERS = {
+    "lpips": ("torchmetrics.image", lambda module: module.LearnedPerceptualImagePatchSimilarity("alex", "none", True)),
+    "brisque": ("deepinv.loss.metric", lambda module: module.BRISQUE()),
+    "nima": ("deepinv.loss.metric", lambda module: module.NIMA()),
+}
+
+
+def learned_metric(name: str) -> Callable[..., Tensor]:
+    """Load "lpips" (on AlexNet), as `metric(restored, reference)`; or "brisque" or "nima", as `metric(views)`.
+
+    Each gives the mean over views. It is a `FileNotFoundError` if the library or the weights cannot be had.
+    """
+    library, make = _MAKERS[name]
+    try:
+        network = make(importlib.import_module(library)).eval()
+    except ImportError:
+        raise FileNotFoundError(f'it needs {library.partition(".")[0]}; pip install "lfrestore[perceptual]"') from None
+    except (OSError, RuntimeError) as error:
+        raise FileNotFoundError(f"its weights could not be downloaded ({' '.join(str(error).split())[:80]})") from None
+
+    def score(*batches: Tensor) -> Tensor:
+        try:
+            return network.to(batches[0].device)(*(as_rgb(x).clamp(0, 1) for x in batches)).flatten()
+        except RuntimeError as error:
+            raise ValueError(f"{name} cannot score views of {tuple(batches[0].shape[-2:])}: {error}") from None
+
+    @torch.no_grad()
+    def metric(*views: LightField | Tensor) -> Tensor:
+        return score_views(views, False, "mean", score)
+
+    return metric

@@ -1,0 +1,126 @@
+"""Light-field adapters, and a diffusers U-Net that has them attached from outside."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ...ops import EPITransformer, MultiPatternConv, PlaneConv, frame_mean
+
+_Layer = TypeVar("_Layer", bound=nn.Module)
+
+_STATISTICS, _STATISTICS_WIDTH = 21, 128
+
+
+def zeroed(layer: _Layer) -> _Layer:
+    """A last layer that starts at zero, so that whatever it is added to is unchanged at first."""
+    for weight in layer.parameters():
+        nn.init.zeros_(weight)
+    return layer
+
+
+class ConvAdapter(nn.Module):
+    """Eq. 9: `x + up(MP(MP(MP(down(x)))))` on (B, U, V, C, H, W), through `width` channels."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.down = PlaneConv(channels, width, kernel_size=1)
+        self.patterns = nn.Sequential(*(MultiPatternConv(width) for _ in range(3)))
+        self.up = zeroed(PlaneConv(width, channels, kernel_size=1))
+        for weight in self.patterns.parameters():
+            if weight.ndim > 1:  # At PyTorch's default size, six ReLU layers would leave nothing of the input.
+                nn.init.kaiming_uniform_(weight, nonlinearity="relu")
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.up(self.patterns(self.down(x)), x)
+
+
+class EPITAdapter(nn.Module):
+    """EPIT's transformer on the horizontal EPIs and then the vertical, in `width` channels, then a spatial 3x3."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.down = PlaneConv(channels, width, kernel_size=1)
+        self.transformer = EPITransformer(width, heads=max(1, width // 8))
+        self.up = zeroed(PlaneConv(width, channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        narrow = self.down(x)
+        for plane in ("vw", "uh"):
+            narrow = narrow + self.transformer(narrow, plane)
+        return self.up(narrow, x)
+
+
+def color_statistics(pixels: Tensor) -> Tensor:
+    """(B, U, V, 3, H, W) in [-1, 1] to (B, 21): means, covariances and soft extremes, the same for every view."""
+    with torch.autocast(pixels.device.type, enabled=False):
+        x = pixels[:, pixels.shape[1] // 2, pixels.shape[2] // 2].float()
+        sharpness = [3.0, -3.0, 12.0, -12.0]
+        moments = frame_mean(torch.cat([x, x * x, x * x.roll(1, 1), *((k * x).exp() for k in sharpness)], 1))
+        mean, square, product, *soft = moments.split(3, 1)
+        spread = (square - mean**2).clamp(min=0).add(1e-4).sqrt()
+        correlation = (product - mean * mean.roll(1, 1)) / (spread * spread.roll(1, 1))
+        extremes = [2 * (moment.log() / k - mean) for moment, k in zip(soft, sharpness, strict=True)]
+        return torch.cat([2 * mean, spread.log() + 1.5, correlation, *extremes], 1)
+
+
+class AdaptedUNet(nn.Module):
+    """A `UNet2DConditionModel` that takes light fields. New, it gives exactly what `unet` gives view by view.
+
+    A Conv-Adapter follows each ResNet block, and an EPIT-Adapter each attention block. The degraded latent is added to
+    the first features, and the frame's colour statistics to the timestep's embedding. All are hooks that last for one
+    call, so `unet` stays as it was.
+    """
+
+    def __init__(self, unet: Any, width: int, conv_adapters: bool = True, epit_adapters: bool = True) -> None:
+        from diffusers import Transformer2DModel
+        from diffusers.models.resnet import ResnetBlock2D
+
+        super().__init__()
+        self.unet, self.adapters_on = unet, True
+        self.places: list[str] = []
+        self.adapters = nn.ModuleList()
+        for name, block in unet.named_modules():
+            if conv_adapters and isinstance(block, ResnetBlock2D):
+                self.adapters.append(ConvAdapter(block.out_channels, width))
+            elif epit_adapters and isinstance(block, Transformer2DModel):
+                self.adapters.append(EPITAdapter(block.in_channels, width))
+            else:
+                continue
+            self.places.append(name)
+        self.condition = zeroed(nn.Conv2d(unet.conv_in.in_channels, unet.conv_in.out_channels, 3, padding=1))
+        self.statistics = nn.Sequential(
+            nn.Linear(_STATISTICS, _STATISTICS_WIDTH),
+            nn.SiLU(),
+            nn.Linear(_STATISTICS_WIDTH, _STATISTICS_WIDTH),
+            nn.SiLU(),
+            zeroed(nn.Linear(_STATISTICS_WIDTH, unet.time_embedding.linear_2.out_features)),
+        )
+
+    def forward(self, noisy: Tensor, timestep: int, degraded: Tensor, statistics: Tensor, prompt: Tensor) -> Tensor:
+        """Latents are (B, U, V, C, H, W), `statistics` are `color_statistics`, and `prompt` is (tokens, width)."""
+        leading = noisy.shape[:3]
+        additions = {
+            "conv_in": self.condition(degraded.flatten(0, 2)),
+            "time_embedding": self.statistics(statistics).repeat_interleave(leading[1] * leading[2], 0),
+        }
+        changes: dict[str, Callable[[Any], Any]] = {name: addition.add for name, addition in additions.items()}
+        if self.adapters_on:
+            changes |= {name: partial(_adapted, a, leading) for name, a in zip(self.places, self.adapters, strict=True)}
+        with ExitStack() as hooks:
+            for name, change in changes.items():
+                block = self.unet.get_submodule(name)
+                hooks.enter_context(block.register_forward_hook(lambda _, __, output, change=change: change(output)))
+            views = noisy.flatten(0, 2)
+            return self.unet(views, timestep, prompt.expand(len(views), -1, -1)).sample.unflatten(0, leading)
+
+
+def _adapted(adapter: nn.Module, leading: torch.Size, output: Any) -> Any:
+    if isinstance(output, tuple):  # An attention block's.
+        return (_adapted(adapter, leading, output[0]), *output[1:])
+    adapted = adapter(output.unflatten(0, leading)).flatten(0, 2)
+    # In the layout that it came in, so that the U-Net's own layers take the same paths as without adapters.
+    return adapted.contiguous() if output.is_contiguous() else adapted

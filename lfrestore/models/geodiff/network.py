@@ -1,0 +1,179 @@
+"""GeoDiff-LF's training (Algorithm 3) and sampling (Algorithm 4), round any U-Net and VAE."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...losses import TuckerGeometryLoss
+from ...metrics import ssim
+from ...ops.tensors import channels_innermost, check_light_field
+from ...spec import ModelSpec
+from ...suggest import unknown_name
+from .adapters import AdaptedUNet, color_statistics
+from .autoencoder import Autoencoder, Encoded
+from .diffusion import NoisePredictor, NoiseSchedule
+
+_CHOICES = {
+    "regularizer": ("tucker", "l1", "l2", "ssim", "none"),
+    "placement": ("previous", "estimate", "noisy"),
+    "predicts": ("noise", "correction"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of both models. docs/geodiff.md has the paper's tables in these terms.
+
+    Attributes:
+        steps: the timesteps of sampling, falling.
+        training_steps: those that a training step starts from.
+        width: of the adapters, the noise predictor and the skips.
+        conv_adapters: Table III.
+        epit_adapters: Table III.
+        detail_skips: the paper has none.
+        regularizer: Table IV: "tucker", "l1", "l2", "ssim" or "none".
+        placement: Table V: it compares the clean views with the "previous" state, the "estimate" or the "noisy" one.
+        factors: of `TuckerGeometryLoss`.
+        regularizer_weight: lambda.
+        predicts: the U-Net gives the "noise", as Stable Diffusion's does, or a "correction" to the degraded latent.
+        later_steps: the share of training steps that first take a sampling step, and so meet the noise that it adds.
+    """
+
+    steps: Sequence[int] = (500, 400, 300, 200, 100)
+    training_steps: Sequence[int] = (500, 400, 300, 200)
+    width: int = 32
+    conv_adapters: bool = True
+    epit_adapters: bool = True
+    detail_skips: bool = True
+    regularizer: str = "tucker"
+    placement: str = "previous"
+    factors: str = "shared"
+    regularizer_weight: float = 1.0
+    predicts: str = "noise"
+    later_steps: float = 0.0
+
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> Self:
+        for key in values.keys() - (names := {field.name for field in fields(cls)}):
+            raise unknown_name("GeoDiff-LF argument", key, names)
+        settings = cls(**values)
+        for key, choices in _CHOICES.items():
+            if getattr(settings, key) not in choices:
+                raise unknown_name(key, getattr(settings, key), choices)
+        return settings
+
+
+class _Degraded(NamedTuple):
+    """Y0, in the forms that the parts take."""
+
+    pixels: Tensor
+    encoded: Encoded
+    latent: Tensor
+    statistics: Tensor
+
+
+class GeoDiffLF(nn.Module):
+    """(B, U, V, 3, H, W) underwater views in [0, 1] to clear ones, for any grid and size.
+
+    Args:
+        unet: a diffusers `UNet2DConditionModel`.
+        vae: an `AutoencoderKL`.
+        alpha_bars: the schedule's.
+        prompt: the (tokens, width) embedding that the U-Net attends to.
+        settings: see `Settings`.
+        spec: how `restore` runs it.
+    """
+
+    prompt: Tensor
+
+    def __init__(
+        self, unet: Any, vae: Any, alpha_bars: Sequence[float], prompt: Tensor, settings: Settings, spec: ModelSpec
+    ) -> None:
+        super().__init__()
+        self.settings, self.spec, self.schedule = settings, spec, NoiseSchedule(alpha_bars)
+        self.steps = self.schedule.check(settings.steps)
+        self.training_steps = self.schedule.check(sorted(set(settings.training_steps), reverse=True))
+        self.autoencoder = Autoencoder(vae, settings.width if settings.detail_skips else None)
+        self.denoiser = AdaptedUNet(unet, settings.width, settings.conv_adapters, settings.epit_adapters)
+        self.noise_predictor = NoisePredictor(vae.config.latent_channels, self.autoencoder.factor, settings.width)
+        self.geometry = TuckerGeometryLoss(factors=settings.factors)
+        self.register_buffer("prompt", prompt)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.sample(x)
+
+    def sample(self, x: Tensor, steps: Sequence[int] | None = None, seed: int | None = None) -> Tensor:
+        """Algorithm 4. With no `seed`, noise comes from PyTorch's generator. No `steps` at all leave the U-Net out."""
+        steps = self.steps if steps is None else self.schedule.check(steps) if steps != [] else []
+        generator = None if seed is None else torch.Generator().manual_seed(seed)
+
+        def sampled(views: Tensor) -> Tensor:
+            degraded = self._degraded(views)
+            state = self._start(degraded, steps[0]) if steps else degraded.latent
+            for step, earlier in zip(steps, [*steps[1:], None], strict=False):
+                state = self.schedule.previous(state, self._estimate(state, step, degraded), step, earlier, generator)
+            return (self._decoded(state, degraded) + 1) / 2
+
+        check_light_field(x, "GeoDiff-LF")
+        return self.spec.run(sampled, x)
+
+    def training_loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        """Algorithm 3 and Eq. 12, on pixels in [-1, 1]."""
+        settings, multiple = self.settings, self.autoencoder.factor
+        if any(length % multiple for length in batch[0].shape[-2:]):
+            raise ValueError(f"GeoDiff-LF trains on a patch that is a multiple of {multiple}, got {batch[0].shape[-1]}")
+        degraded, clean = self._degraded(batch[0]), 2 * batch[1] - 1
+        step = self.training_steps[int(torch.randint(len(self.training_steps), ()))]
+        noisy = self._start(degraded, step)
+        if float(torch.rand(())) < settings.later_steps and step > 0:
+            step, first = int(torch.randint(min(step - 1, 50), step, ())), step
+            with torch.no_grad():
+                later = self.schedule.previous(noisy, self._estimate(noisy, first, degraded), first, step)
+            noisy = later + 0 * noisy  # Data parallelism expects a gradient for the noise predictor.
+        estimate = self._estimate(noisy, step, degraded)
+        restored = self._decoded(estimate, degraded)
+        loss = F.l1_loss(restored, clean)
+        if settings.regularizer == "none":
+            return loss
+        if settings.placement != "estimate":
+            earlier = next((kept for kept in self.steps if kept < step), None)
+            state = noisy if settings.placement == "noisy" else self.schedule.previous(noisy, estimate, step, earlier)
+            restored = self._decoded(state, degraded)
+        return loss + settings.regularizer_weight * self.schedule.alpha_bars[step] ** 2 * self._regularizer(
+            restored, clean
+        )
+
+    def _regularizer(self, restored: Tensor, clean: Tensor) -> Tensor:
+        losses: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+            "tucker": self.geometry,
+            "l1": F.l1_loss,
+            "l2": F.mse_loss,
+            "ssim": lambda x, y: 1 - ssim((x + 1) / 2, (y + 1) / 2, data_range=1, luma=False),
+        }
+        return losses[self.settings.regularizer](restored, clean)
+
+    def _degraded(self, views: Tensor) -> _Degraded:
+        if views.shape[3] != 3:
+            raise ValueError(f"GeoDiff-LF takes RGB, got {views.shape[3]} channels; lfrestore.restore handles grey")
+        pixels = 2 * views - 1
+        encoded = self.autoencoder.encode(pixels.flatten(0, 2))
+        latent = channels_innermost(encoded.latent.unflatten(0, views.shape[:3]))
+        return _Degraded(pixels, encoded, latent, color_statistics(pixels))
+
+    def _start(self, degraded: _Degraded, step: int) -> Tensor:
+        return self.schedule.noised(degraded.latent, self.noise_predictor(degraded.pixels, step).float(), step)
+
+    def _estimate(self, noisy: Tensor, step: int, degraded: _Degraded) -> Tensor:
+        output = self.denoiser(noisy, step, degraded.latent, degraded.statistics, self.prompt).float()
+        return (
+            self.schedule.denoised(noisy, output, step)
+            if self.settings.predicts == "noise"
+            else degraded.latent + output
+        )
+
+    def _decoded(self, latent: Tensor, degraded: _Degraded) -> Tensor:
+        return self.autoencoder.decode(latent.flatten(0, 2), degraded.encoded).unflatten(0, latent.shape[:3])

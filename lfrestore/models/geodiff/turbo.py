@@ -1,0 +1,99 @@
+"""GeoDiff-LF round a frozen SD-Turbo, which is never stored with the trained parts."""
+
+import importlib.util
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ...files import PathLike, as_path
+from ...registry import register_model
+from ...spec import ModelSpec
+from .network import GeoDiffLF, Settings
+
+SD_TURBO = "stabilityai/sd-turbo"
+
+_PROMPT = "a clear, sharp photograph with natural colours"
+_FROZEN = ("denoiser.unet.", "autoencoder.vae.")
+_TOKENS = 77
+
+
+@register_model("geodiff_lf", "underwater")
+class TurboGeoDiffLF(GeoDiffLF):
+    """`backbone` is a name on the Hugging Face hub or a folder in diffusers' layout; the rest are `Settings`.
+
+    Its state dict holds what is trained, the prompt's embedding, and a fingerprint that tells other backbones from it.
+    """
+
+    fingerprint: Tensor
+
+    def __init__(self, backbone: PathLike = SD_TURBO, **settings: Any) -> None:
+        from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
+
+        checked = Settings.checked(settings)
+        self.backbone = str(as_path(backbone)) if as_path(backbone).is_dir() else str(backbone)
+        scheduler = _load(DDPMScheduler, self.backbone, "scheduler")
+        if scheduler.config.prediction_type != "epsilon":
+            raise ValueError(f"the backbone must predict noise, and {backbone} has {scheduler.config.prediction_type}")
+        unet, vae = (
+            _load(kind, self.backbone, part).requires_grad_(False)
+            for kind, part in ((UNet2DConditionModel, "unet"), (AutoencoderKL, "vae"))
+        )
+        spec = ModelSpec(
+            "underwater", scale=1, size_multiple=8, tile_margin=48, working_values=320, probe="thumbnail", blend=True
+        )
+        prompt = torch.zeros(_TOKENS, unet.config.cross_attention_dim)
+        super().__init__(unet, vae, scheduler.alphas_cumprod.tolist(), prompt, checked, spec)
+        self.register_buffer(
+            "fingerprint", torch.cat([part.conv_in.weight.flatten()[:16] for part in (unet, vae.encoder)])
+        )
+        self.register_state_dict_post_hook(_drop_frozen)
+        self.register_load_state_dict_pre_hook(_restore_frozen)
+
+    def sample(self, x: Tensor, steps: Any = None, seed: int | None = None) -> Tensor:
+        self._embed_prompt()
+        return super().sample(x, steps, seed)
+
+    def training_loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        self._embed_prompt()
+        return super().training_loss(batch)
+
+    @torch.no_grad()
+    def _embed_prompt(self) -> None:
+        """Only for a model that has been given no weights, so only the start of training needs the text encoder."""
+        if self.prompt.any():
+            return
+        if importlib.util.find_spec("transformers") is None:
+            raise ValueError('a new geodiff_lf embeds its prompt with transformers; pip install "lfrestore[geodiff]"')
+        from transformers import AutoTokenizer, CLIPTextModel
+
+        tokens = _load(AutoTokenizer, self.backbone, "tokenizer")(
+            _PROMPT, padding="max_length", max_length=_TOKENS, truncation=True, return_tensors="pt"
+        )
+        with torch.autocast("cpu", enabled=False), torch.random.fork_rng(devices=[]):
+            self.prompt.copy_(_load(CLIPTextModel, self.backbone, "text_encoder")(tokens.input_ids)[0][0])
+
+
+def _load(kind: Any, backbone: str, part: str) -> Any:
+    try:
+        return kind.from_pretrained(backbone, subfolder=part)
+    except (OSError, ValueError) as error:
+        raise FileNotFoundError(
+            f"cannot load the {part} of the backbone {backbone}; download it with `hf download {SD_TURBO} --local-dir "
+            "sd-turbo`, under Stability AI's licence, and pass backbone= (--backbone sd-turbo). "
+            "geodiff_lf_tiny needs none"
+        ) from error
+
+
+def _drop_frozen(_: nn.Module, state: dict[str, Tensor], prefix: str, __: Any) -> None:
+    for key in [key for key in state if key.removeprefix(prefix).startswith(_FROZEN)]:
+        del state[key]
+
+
+def _restore_frozen(model: TurboGeoDiffLF, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    stored = state.get(f"{prefix}fingerprint", model.fingerprint).to(model.fingerprint)
+    if not torch.allclose(stored, model.fingerprint, atol=1e-3):
+        raise ValueError(
+            f"these weights were trained on another backbone than {model.backbone}; pass it as backbone= (--backbone)"
+        )
+    state |= {prefix + key: weight for key, weight in model.named_parameters() if key.startswith(_FROZEN)}
