@@ -99,8 +99,11 @@ def load_checkpoint(model: nn.Module, state: State, source: PathLike) -> None:
 
 def arguments_in_name(name: str) -> dict[str, Any]:
     """The grid and scale in a file name such as BasicLFSR's `LFT_5x5_4x_epoch_50_model.pth`."""
-    grid, scale = re.search(r"_([1-9]\d?)x\1(?![^_.])", name), re.search(r"[_.]([2-8])x(?:SR)?(?![^_.])", name)
-    return ({"grid": [int(grid[1])] * 2} if grid else {}) | ({"scale": int(scale[1])} if scale else {})
+    grid, scale = (
+        re.search(r"_([1-9]\d?)x\1(?![^_.])", name),
+        re.search(r"[_.-](?:([2-8])x(?:SR)?|[xX]([2-8]))(?![^_.-])", name),
+    )
+    return ({"grid": [int(grid[1])] * 2} if grid else {}) | ({"scale": int(scale[1] or scale[2])} if scale else {})
 
 
 def _keys(model: nn.Module) -> Iterable[Key]:

@@ -108,7 +108,11 @@ def describe(model: nn.Module) -> dict[str, Any]:
 def describe_any(model: nn.Module) -> dict[str, Any]:
     """The same, or for a model that is not registered, its class's name, as `my_net.py:Class` would register it."""
     origin = _origin(model)
-    return describe(model) if origin is not None and origin.name else {"model": name_of(model), "arguments": {}}
+    if origin is not None and origin.name:
+        return describe(model)
+    # Of its arguments, we can know those that it keeps as attributes of the same names.
+    kept = {key: vars(unwrapped(model)).get(key) for key in inspect.signature(type(unwrapped(model))).parameters}
+    return {"model": name_of(model), "arguments": {k: v for k, v in kept.items() if isinstance(v, int | float | str)}}
 
 
 def spec_of(model: nn.Module) -> ModelSpec:

@@ -153,6 +153,10 @@ def load_model(path: PathLike, *, backbone: PathLike | None = None) -> nn.Module
     return create_model(model_in(path), weights=path, backbone=backbone)
 
 
+def is_weights_file(model: PathLike) -> bool:
+    return is_checkpoint(model) or Path(model).suffix == ".safetensors"
+
+
 def model_in(weights: PathLike) -> str:
     """The registered name of the model that a weights file or a checkpoint belongs to. No file that it names is run."""
     _load_plug_ins()

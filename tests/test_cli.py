@@ -68,6 +68,19 @@ def test_convert_through_every_format_and_back(run):
     assert torch.equal(lfr.load("back").data, lfr.load("scene").data)
 
 
+def test_restore_enlarges_the_small_views_of_basiclfsrs_files(run):
+    assert run("convert scene SR_2x3_2x/Set/a.h5 --out-layout basiclfsr")[0] == 0
+    assert "2x3 views of 36x40" in run("restore SR_2x3_2x/Set/a.h5 -o out --model bicubic --scale 2")[1]
+    assert "x2, 2x3 views" in run("bench SR_2x3_2x --model bicubic --views 2x3")[1]
+
+
+def test_degrade_adds_water(run):
+    assert run("degrade scene -o wet.h5 --water coastal --depth 3 --seed 2")[0] == 0
+    assert torch.equal(
+        lfr.load("wet.h5").data, lfr.data.add_water(lfr.load("scene"), lfr.data.Water("3C", 3), seed=2).data
+    )
+
+
 def test_info_and_restore_say_that_an_axis_is_mirrored(run):
     settings = lfr.data.SceneSettings(disparity=(2, 2))
     lfr.save(lfr.data.render_scenes(1, (3, 3), (64, 72), seed=3, settings=settings).views[0].flip(1), "mirrored.h5")
@@ -127,6 +140,10 @@ def test_help_has_an_example(run, command):
         ("restore scene -o out --model absent.py", "no Python file"),
         ("convert scene out.jpg --bits 16", "hold 8 bits"),
         ("train basiclfsr -o out", "no file or folder at datasets"),
+        ("degrade scene -o out", "either --scale"),
+        ("degrade scene -o out --water 2C", "unknown water type"),
+        ("restore scene -o out --model geodiff_lf", "no weights ship"),
+        ("restore scene -o out --backbone sd", "has no backbone"),
         ("train nothing -o out", "unknown recipe"),
     ],
 )

@@ -86,6 +86,7 @@ def test_names_take_the_scale_of_the_other_models_and_means_go_by_set(tmp_path):
     ("files", "root", "expected"),
     [
         (["d/A/test/a.mat", "d/A/training/b.mat", "d/B/training/c.mat"], "d", ["A/a"]),
+        (["S/test/0.png", "S/test/1.png", "S/a.mat"], "S", ["S/a", "S/test"]),
         (["d/A/test/a.mat"], "d/A/test", ["A/a"]),
         (["d/A/test/a.mat"], "d/A/test/a.mat", ["A/a"]),
         (["SR_5x5_2x/A/a.h5", "SR_5x5_4x/A/b.h5", "SR_3x3_4x/A/c.h5"], ".", ["A/b"]),
@@ -98,11 +99,21 @@ def test_names_take_the_scale_of_the_other_models_and_means_go_by_set(tmp_path):
         (["S/IMG_1_eslf.png", "S/IMG_2_eslf.png", "S/IMG_1_thumb.png"], ".", ["S/IMG_1_eslf", "S/IMG_2_eslf"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:passing over")
 def test_finding_scenes(tmp_path, files, root, expected):
     for name in files:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert [f"{scene.dataset}/{scene.name}" for scene in find_scenes(tmp_path / root, scale=4)] == expected
+
+
+def test_what_a_split_hides_is_named(tmp_path):
+    tree(tmp_path, "A/test/a.mat", "A/extra/b.mat", "B/val/c.mat")
+    with (
+        pytest.warns(UserWarning, match="not extra beside it"),
+        pytest.warns(UserWarning, match="B, which has no test"),
+    ):
+        assert [scene.name for scene in find_scenes(tmp_path)] == ["a"]
 
 
 def test_an_unreadable_scene_is_named_and_its_set_gets_no_mean(tmp_path):

@@ -92,6 +92,16 @@ def test_two_checkouts_keep_their_own_options(tmp_path):
     assert [model(torch.ones(1, 5, 5, 1, 32, 32)).mean().item() for model in models] == [1.25, 2.25]
 
 
+def test_two_files_keep_their_own_helpers(tmp_path):
+    for slope in (1, 2):
+        (tmp_path / str(slope)).mkdir()
+        (tmp_path / f"{slope}/blocks.py").write_text(f"SLOPE = {slope}")
+        (tmp_path / f"{slope}/net.py").write_text(
+            "import torch, blocks\nleaky = lambda: torch.nn.LeakyReLU(blocks.SLOPE)"
+        )
+    assert [lfr.create_model(f"{tmp_path}/{slope}/net.py:leaky").negative_slope for slope in (1, 2)] == [1, 2]
+
+
 def test_a_model_for_basiclfsr_plus_gets_rgb(tmp_path):
     (tmp_path / "Plus.py").write_text(PLUS_MODEL)
     model, views = lfr.create_model(tmp_path / "Plus.py", scale=2, grid=(2, 2)), torch.rand(2, 2, 3, 19, 9)

@@ -107,7 +107,7 @@ def test_what_is_unclear_is_refused_until_an_argument_settles_it(tmp_path, name,
     [
         (np.zeros((3, 3, 3, 8, 9)), '"u v c h w" or "c u v h w"'),
         (np.zeros((9, 3, 16, 16)), "order of axes"),
-        (np.full((2, 4, 8, 9), np.nan), "NaN"),
+        (np.full((2, 5, 8, 9), np.nan), "NaN"),
         (np.zeros((2, 3, 8, 9), complex), "complex128 values"),
         (np.array([{}]), "damaged, cut short, or not a NumPy"),
     ],
@@ -173,6 +173,15 @@ def test_a_photograph_is_read_upright(tmp_path):
     exif[0x0112] = 6
     Image.new("RGB", (30, 20)).save(tmp_path / "phone.jpg", exif=exif)
     assert lfr.load(tmp_path / "phone.jpg").size == (30, 20)
+
+
+def test_a_stack_of_pages_is_not_taken_for_its_first(tmp_path):
+    page = Image.new("RGB", (8, 6))
+    page.save(tmp_path / "stack.tif", save_all=True, append_images=[page])
+    page.save(tmp_path / "thumbnail.tif", save_all=True, append_images=[page.resize((4, 3))])
+    assert lfr.load(tmp_path / "thumbnail.tif").size == (6, 8)
+    with pytest.raises(ValueError, match="stack of pages"):
+        lfr.load(tmp_path / "stack.tif")
 
 
 def test_raw_lytro_files_get_advice(tmp_path):

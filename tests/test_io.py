@@ -21,7 +21,7 @@ def light_field(grid=(2, 3), channels=3, size=(5, 7)):
 def write_views(folder, names, mode="RGB"):
     """Each view is flat, at ten times its place in `names`."""
     for index, name in enumerate(names):
-        Image.new("L", (7, 5), 10 * index).convert(mode).save(folder / name)
+        Image.new("L", (7, 5), 10 * index % 256).convert(mode).save(folder / name)
 
 
 def places(loaded):
@@ -74,6 +74,8 @@ def test_pfm_rows_run_from_the_bottom_in_either_byte_order(tmp_path, order, scal
         lambda u, v: f"scene7_{u + 9}-{v + 8}.TIF",
         lambda u, v: f"input_Cam{3 * u + v:03}.png",
         lambda u, v: f"{3 * u + v + 5}.png",
+        lambda u, v: f"view_{u - 1}_{v - 1}.png",
+        lambda u, v: f"cam_x{v}_y{u}.png",
         lambda u, v: f"cam_{u}_{v}_{40 * u - 50}_{7 * v - 3}.png",
         lambda u, v: f"{'Вид' if v else 'ВИД'} {u} {v}.{'tif' if u else 'tiff'}",
         lambda u, v: f"out_{u:02}_{v:02}_-{381.5 - u:.6f}_{1103.25 + v:.6f}.png",
@@ -99,6 +101,8 @@ def test_a_running_index_needs_a_grid_unless_square(tmp_path):
     with pytest.raises(ValueError, match="grid="):
         lfr.load(tmp_path)
     assert places(lfr.load(tmp_path, grid=(2, 3))) == [[0, 1, 2], [3, 4, 5]]
+    (tmp_path / "5.png").rename(tmp_path / "9.png")
+    assert places(lfr.load(tmp_path, grid=(2, 3))) == [[0, 1, 2], [3, 4, 5]]
 
 
 @pytest.mark.parametrize(
@@ -110,6 +114,7 @@ def test_a_running_index_needs_a_grid_unless_square(tmp_path):
         (["view_1_1.png", "view_01_01.png"], "are the same view"),
         ([f"out_08_0{v}.png" for v in range(4)], "one line of views or a running index"),
         (["1.png", "2.png", "3.png", "4.png", "1.bmp"], "are the same view"),
+        ([f"scene{n}_{i:02}.png" for n in (1, 2) for i in range(16)], "2 light fields of 16 views"),
         (["a1.png", "b1.png"], "could be the views"),
     ],
 )

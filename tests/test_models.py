@@ -11,7 +11,7 @@ from lfrestore.models.oht.layers import MixLayer
 from lfrestore.origin import spec_of
 from lfrestore.weights import SHIPPED_FOLDER, read_record
 
-BUILT_IN = sorted(set(lfr.list_models()) & registry._built_in)
+BUILT_IN = sorted(set(lfr.list_models()) & registry._built_in - {"geodiff_lf"})  # test_geodiff.py gives it a backbone.
 SHIPPED = sorted(SHIPPED_FOLDER.glob("oht*.safetensors"))
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -29,13 +29,13 @@ def assert_every_weight_learns(model, x):
 def test_every_registered_model_keeps_its_contract(name):
     model = lfr.create_model(name)
     spec = spec_of(model)
-    x = torch.rand(2, *(spec.grid or (2, 3)), 1, 7, 9)
+    x = torch.rand(2, *(spec.grid or (2, 3)), 3 if spec.color == "rgb" else 1, 7, 9)
     leading = (2,) if spec.task == "disparity" else x.shape[:4]
     with torch.no_grad():
         y = model.eval()(x)
         assert y.shape == (*leading, 7 * spec.scale, 9 * spec.scale)
         torch.testing.assert_close(model(x[1:]), y[1:], atol=1e-4, rtol=0)
-    if count(model):
+    if count(model) and not hasattr(model, "denoiser"):  # Its last layers start at zero.
         assert_every_weight_learns(model.train(), x)
 
 

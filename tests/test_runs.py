@@ -1,11 +1,12 @@
 """A run's life: killed, resumed, damaged, shared between processes."""
 
+import itertools
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
+import filelock
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -75,7 +76,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path):
     for name in ("last.safetensors", "best.safetensors"):
         torch.testing.assert_close(*(read_state(f"{run}/{name}") for run in ("whole", "broken")), atol=0, rtol=0)
     assert logged(tmp_path / "broken") == logged(tmp_path / "whole")
-    assert not list((tmp_path / "broken").glob(".*"))
+    assert not list((tmp_path / "broken").glob(".lfrestore*"))
 
 
 def test_two_processes_and_accumulation_match_one_at_twice_the_batch():
@@ -99,7 +100,14 @@ def test_a_finished_run_is_returned_extended_or_refused(tmp_path):
     train("run", steps=5)
     assert [step for step, _ in logged(tmp_path / "run")] == list("12345")
     with pytest.raises(FileExistsError, match=r"learning_rate=0\.001, not 0\.1"):
-        train("run", steps=9, learning_rate=0.1)
+        train("run", steps=5, learning_rate=0.1)
+    with pytest.raises(FileExistsError, match="batch x accumulate x processes=2, not 4"):
+        train("run", steps=9, accumulate=2)
+    with pytest.raises(FloatingPointError):
+        train("run", steps=9, overwrite=True, loss=lambda output, _: output.sum() * torch.nan)
+    assert read_record("run/last.safetensors").recipe["steps"] == 5
+    with filelock.FileLock("run/.lock"), pytest.raises(FileExistsError, match="another process"):
+        train("run", steps=9)
     (tmp_path / "run/notes.txt").write_text("mine")
     train("run", steps=1, learning_rate=0.1, overwrite=True)
     assert len(logged(tmp_path / "run")) == 1 and (tmp_path / "run/notes.txt").exists()
@@ -123,9 +131,11 @@ def test_a_damaged_checkpoint_stops_the_run_and_the_one_before_still_serves(tmp_
 
 @pytest.mark.parametrize("fault", ["loss", "gradient"])
 def test_nan_keeps_the_last_good_state(fault):
+    calls = itertools.count(1)
+
     def loss(output, target):
         error = (output - target).abs().mean()
-        if not Path("run/last.safetensors").exists() or read_record("run/last.safetensors").recipe["steps"] < 2:
+        if not torch.is_grad_enabled() or next(calls) != 3:
             return error
         return error * torch.nan if fault == "loss" else (error * 0).sqrt()
 
@@ -133,6 +143,8 @@ def test_nan_keeps_the_last_good_state(fault):
         train("run", steps=9, loss=loss, checkpoint_seconds=0)
     assert all(weight.isfinite().all() for weight in read_state("run/last.safetensors").values())
     assert torch.load("run/checkpoint.pt")["progress"]["steps"] == 2
+    train("run", steps=9, loss=loss, learning_rate=1e-4, batch=1, accumulate=2)
+    assert read_record("run/last.safetensors").recipe["steps"] == 9
 
 
 def test_validation_picks_the_best_and_tensorboard_shows_it():

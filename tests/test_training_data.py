@@ -71,6 +71,17 @@ def test_small_scenes_are_left_out_aloud(tmp_path):
         assert batches(lfr.ModelSpec(scale=2), tmp_path, data=tmp_path / "d", patch=8)[1].min() > 0.9
 
 
+def test_each_grid_is_drawn_from_all_the_scenes_that_have_it(tmp_path):
+    lfr.save(torch.zeros(2, 2, 1, 16, 20), tmp_path / "d/few.h5")
+    lfr.save(torch.ones(3, 3, 1, 16, 20), tmp_path / "d/many.h5")
+    settings = {"data": tmp_path / "d", "patch": 8, "batch": 32}
+    few, many = (
+        batches(lfr.ModelSpec(scale=2), tmp_path, grids=grids, **settings)[1]
+        for grids in ({"2x2": 1, "3x3": 1e-9}, {"3x3": 1, "2x2": 1e-9})
+    )
+    assert few.min() < 0.1 and few.max() > 0.9 and many.min() > 0.9
+
+
 def test_basiclfsrs_patches_give_its_own_inputs(real_data, tmp_path):
     folder = real_data / "basiclfsr/data_for_training"
     stored = [ops.rgb_to_luma(lfr.load(path, key="Lr_SAI_y").data)[None] for path in folder.rglob("*.h5")]

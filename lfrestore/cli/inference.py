@@ -68,7 +68,7 @@ def restore(
             raise ValueError(f"{destination} would hold a disparity map; write views to a folder or an .h5 file")
     for destination, source in jobs.items():
         restored = inference.restore(
-            reading.read(source),
+            reading.read(source, to_enlarge=origin.spec_of(network).task == "super_resolution"),
             network,
             device=device,
             precision=precision,

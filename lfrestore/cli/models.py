@@ -13,7 +13,7 @@ def train(
     out: Annotated[Path, Option("--out", "-o", metavar="RUN", help="The folder for the weights and the log.")],
     overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")] = None,
     data: Annotated[
-        Path | None, Option(metavar="DIR", help="datasets/, data_for_training/, or any folder of light fields.")
+        str | None, Option(metavar="DIR", help="datasets/, data_for_training/, or any folder of light fields.")
     ] = None,
     reference: Annotated[Path | None, Option(metavar="DIR", help="Targets with the same names as in --data.")] = None,
     model: Model = None,

@@ -62,11 +62,15 @@ class Reading:
 
         return vars(self) | {name: parse_grid(text) for name in ("views", "grid") if (text := vars(self)[name])}
 
-    def read(self, path: Path) -> "LightField":
+    def read(self, path: Path, *, to_enlarge: bool = False) -> "LightField":
+        """Of BasicLFSR's generated files, the views `to_enlarge` are the small ones."""
         from ..io.dispatch import read_light_field
+        from ..io.h5 import stored_low_resolution
         from ..io.options import ReadOptions
 
-        return read_light_field(path, ReadOptions(**self.keywords()))
+        options = ReadOptions(**self.keywords())
+        small = stored_low_resolution(path, options) if to_enlarge and self.key is None else None
+        return small or read_light_field(path, options)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Finding the scenes of a data set: BasicLFSR's folders, or any tree of light fields that `load` reads."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -75,15 +76,14 @@ class _Search:
             return
         entries = sorted(entry for entry in visible_entries(path) if not entry.name.startswith("__"))
         folders = [entry for entry in entries if entry.is_dir()]
-        if (narrowed := self._narrowed(path, folders)) is not None:
+        if (narrowed := self._narrowed(path, entries)) is not None:
             for folder in narrowed:
                 yield from self.under(folder, depth + 1)
             return
         images = [entry for entry in entries if format_of(entry) == "image"]
         files = [entry for entry in entries if _is_array_file(entry) or not entry.exists()]
-        packed = self.options.layout is not None or self.options.grid == (1, 1) or any(map(is_lytro, images))
-        views = 0 if packed else view_count(path)
-        if views >= max(2, len(folders) + len(files)) or (views == len(images) == 1 and not folders + files):
+        packed = self._holds_packed(images)
+        if self._is_scene(path):
             yield path
             return
         if packed and self.options.layout is None and self.options.grid is None:
@@ -95,11 +95,29 @@ class _Search:
         for entry in sorted(folders + files + images):
             yield from self.under(entry, depth + 1)
 
-    def _narrowed(self, parent: Path, folders: list[Path]) -> list[Path] | None:
+    def _holds_packed(self, images: list[Path]) -> bool:
+        return self.options.layout is not None or self.options.grid == (1, 1) or any(map(is_lytro, images))
+
+    def _is_scene(self, folder: Path) -> bool:
+        """Whether its views outnumber whatever else in it could be a scene."""
+        entries = list(visible_entries(folder))
+        images = [entry for entry in entries if format_of(entry) == "image"]
+        others = sum(entry.is_dir() or _is_array_file(entry) for entry in entries)
+        views = 0 if not images or self._holds_packed(images) else view_count(folder)
+        return views >= max(2, others) or (views == len(images) == 1 and not others)
+
+    def _narrowed(self, parent: Path, entries: list[Path]) -> list[Path] | None:
         """The one folder that counts among splits or generated folders, or None if these are neither."""
-        by_name = {folder.name.lower(): folder for folder in folders}
-        if by_name.keys() & _SPLIT_NAMES:
-            return [by_name[name] for name in self.splits if name in by_name][:1]
+        folders = [entry for entry in entries if entry.is_dir()]
+        splits = {f.name.lower(): f for f in folders if f.name.lower() in _SPLIT_NAMES and not self._is_scene(f)}
+        if splits:
+            taken = [splits[name] for name in self.splits if name in splits][:1]
+            beside = [e.name for e in entries if e not in splits.values() and (e.is_dir() or _is_array_file(e))]
+            if not taken:
+                warnings.warn(f"passing over {parent}, which has no {self.splits[0]} folder", stacklevel=2)
+            elif beside:
+                warnings.warn(f"only {taken[0]} counts, and not {', '.join(beside[:5])} beside it", stacklevel=2)
+            return taken
         generated = {folder: found for folder in folders if (found := folder_settings(folder.name))}
         if not generated:
             return None

@@ -46,7 +46,8 @@ class _AtMost(ReadOptions):
 class FileSource:
     """Random crops, turned and reflected, of the scenes under `path`, or of those and their `reference` targets.
 
-    Scenes are read once, at the start, and drawn in proportion to their area. BasicLFSR's patch files, which are many
+    Scenes are read once, at the start, and those that have a step's grid are drawn in proportion to their area.
+    BasicLFSR's patch files, which are many
     and all of one size, are read as they are drawn.
     """
 
@@ -70,8 +71,8 @@ class FileSource:
         patch_files = all(settings_of_file(scene.path) and scene.name.isdecimal() for scene in scenes)
         shapes = self._preloaded(scenes[:1]) * len(scenes) if patch_files else self._preloaded(scenes)
         self.scenes, shapes = self._large_enough(scenes, shapes, widest)
-        areas = np.array([shape[2] * shape[3] for shape in shapes], float)
-        self.shares = np.cumsum(areas) / areas.sum()
+        self.grids = np.array([shape[:2] for shape in shapes])
+        self.areas = np.array([shape[2] * shape[3] for shape in shapes], float)
         # As BasicLFSR cuts them, one every half a patch.
         stride = max(1, self.patch // 2)
         self.patches_an_epoch = sum(math.prod((n - self.patch) // stride + 1 for n in shape[2:]) for shape in shapes)
@@ -79,13 +80,16 @@ class FileSource:
         self.description = f"crops of {len(self.scenes)} {kind} in {path.absolute().name}"
 
     def fetch(self, dice: Dice, grid: Grid) -> Callable[[], Batch]:
-        grid = min(grid[0], self.grid[0]), min(grid[1], self.grid[1])
+        offered = np.minimum(self.grids, grid)
+        rows, columns = offered[offered.prod(1).argmax()].tolist()  # The grid asked for, if any scene has it.
+        grid = rows, columns
+        shares = np.cumsum(self.areas * (self.grids >= grid).all(1))
         has_disparity = self.order.spec.task == "disparity"
         symmetries = usable_symmetries(grid, same_grid=True, same_centre=has_disparity)
         reversible = self.order.reverse_views and not (has_disparity and grid[0] * grid[1] % 2 == 0)
         drawn, on_cuda = [], dice.device.type == "cuda"
         for random in dice.generators:
-            scene = self.scenes[int(np.searchsorted(self.shares[:-1], random.random()))]
+            scene = self.scenes[int(np.searchsorted(shares, random.random() * shares[-1], "right"))]
             crops = self._crops(scene, grid, random)
             if on_cuda:
                 crops = [crop.pin_memory() if crop.is_cpu else crop for crop in crops]
@@ -158,20 +162,19 @@ class FileSource:
     def _large_enough(
         self, scenes: list[SceneFile], shapes: list[tuple[int, ...]], widest: Grid
     ) -> tuple[list[SceneFile], list[tuple[int, ...]]]:
-        """Settle the grid and the patch on the largest that any scene offers, and leave out scenes below that."""
+        """Leave out the scenes that cannot fill a patch or a fixed grid. If none fills the patch, it shrinks."""
         spec = self.order.spec
-        best = max(shapes, key=lambda shape: (shape[0] * shape[1], min(shape[2:])))
-        self.grid, self.patch = (best[0], best[1]), min(self.order.patch, *best[2:])
-        if self.patch < (spec.patch or 1) or (spec.grid is not None and self.grid != widest):
+        has_grid = [spec.grid is None or shape[:2] == widest for shape in shapes]
+        self.patch = min(self.order.patch, max((min(shape[2:]) for shape in compress(shapes, has_grid)), default=0))
+        if self.patch < (spec.patch or 1):
             raise ValueError(f"the scenes, such as {scenes[0].path}, have too few views or pixels for this model")
         if self.patch < self.order.patch:
             warnings.warn(f"the scenes are too small for patch={self.order.patch}; using {self.patch}", stacklevel=2)
-        needed = (*self.grid, self.patch, self.patch)
-        fits = [all(n >= least for n, least in zip(shape, needed, strict=True)) for shape in shapes]
+        fits = [enough and min(shape[2:]) >= self.patch for enough, shape in zip(has_grid, shapes, strict=True)]
         if not all(fits):
             warnings.warn(
-                f"leaving out {fits.count(False)} scenes, such as {scenes[fits.index(False)].path}, with fewer than "
-                f"{self.grid[0]}x{self.grid[1]} views or too few pixels for patch={self.patch}",
+                f"leaving out {fits.count(False)} scenes, such as {scenes[fits.index(False)].path}, with too few views "
+                f"for this model or too few pixels for patch={self.patch}",
                 stacklevel=2,
             )
         return list(compress(scenes, fits)), list(compress(shapes, fits))

@@ -12,6 +12,7 @@ import torch
 from ..data.water import Water
 from ..files import PathLike, as_path, check_writable
 from ..io import save
+from ..io.basiclfsr import settings_of_file
 from ..lightfield import LightField
 from ..viz import error_map
 from .contenders import Models, contenders
@@ -72,6 +73,7 @@ def evaluate(
     views_folder, maps_folder = (None if path is None else as_path(path) for path in (save_views, error_maps))
     for folder in filter(None, (views_folder, maps_folder)):
         check_writable(folder, overwrite)
+    scale = scale or (settings_of_file(as_path(data)) or (None, None))[1]
     with contenders(
         models,
         scale=scale,

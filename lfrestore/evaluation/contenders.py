@@ -4,19 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from ..checkpoints import is_checkpoint
 from ..devices import choose_device, choose_precision
 from ..files import PathLike
 from ..inference.job import evaluating_on
 from ..inference.tiling import measure_scale
 from ..origin import name_of, spec_of
-from ..registry import create_model, load_model, registered_name, task_of
+from ..registry import create_model, is_weights_file, load_model, registered_name, task_of
 from .protocol import Contender, checked_protocol
 
 Model = nn.Module | PathLike
@@ -41,7 +39,9 @@ def contenders(
     if not given:
         raise ValueError("expected at least one model")
     device = choose_device(device)
-    given = [load_model(model, backbone=backbone) if _is_weights(model) else model for model in given]  # type: ignore[arg-type]
+    given = [
+        load_model(m, backbone=backbone) if not isinstance(m, nn.Module) and is_weights_file(m) else m for m in given
+    ]
     with ExitStack() as stack:
 
         def ready(model: Model, label: str) -> Contender:
@@ -85,7 +85,3 @@ def _checked(made: list[Contender], scale: int | None) -> list[Contender]:
 
 def _as_list(models: Model | Sequence[Model]) -> Sequence[Model]:
     return models if isinstance(models, Sequence) and not isinstance(models, str) else [models]
-
-
-def _is_weights(model: Model) -> bool:
-    return not isinstance(model, nn.Module) and (is_checkpoint(model) or Path(model).suffix == ".safetensors")

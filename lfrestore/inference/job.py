@@ -109,7 +109,8 @@ class Job:
     def _blend(self, output: Tensor, weights: Tensor, result: Tensor, rows: Span, columns: Span) -> None:
         """Keep `output` the weighted mean of the tiles so far."""
         weight = (rows.fade(self.scale, self.size[0])[:, None] * columns.fade(self.scale, self.size[1])).to(weights)
-        place = ..., *(Span(span.seen, span.seen).in_frame(self.scale) for span in (rows, columns))
+        down, across = (Span(span.seen, span.seen).in_frame(self.scale) for span in (rows, columns))
+        place = ..., down, across
         earlier = torch.where(weights[place] > 0, output[place], 0)
         weights[place] += weight
         output[place] = earlier.lerp_(result.to(output.device), weight / weights[place])

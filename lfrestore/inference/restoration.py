@@ -10,7 +10,7 @@ from ..devices import choose_device, choose_precision
 from ..files import PathLike
 from ..lightfield import LightField, as_light_field
 from ..origin import spec_of
-from ..registry import create_model
+from ..registry import create_model, is_weights_file, load_model
 from ..spec import ModelSpec
 from ..suggest import unknown_name
 from .job import Job, evaluating_on
@@ -37,7 +37,8 @@ def restore(
 
     Args:
         light_field: a `LightField`, or a (U, V, C, H, W) tensor.
-        model: a module, which is left on the device and in the mode that it came in, or a name with shipped weights.
+        model: a module, which is left on the device and in the mode that it came in; a name with shipped weights; or a
+            weights file.
         views: use only the central (U, V) views.
         device: by default the GPU, if there is one.
         precision: "fp32", "fp16" or "bf16". By default the model's fastest safe one on CUDA, and fp32 elsewhere.
@@ -47,7 +48,7 @@ def restore(
             `OrientationWarning`; views come back in the order given. "keep" never does.
         self_ensemble: average over the eight turns and reflections of the input, at eight times the cost.
         seed: for a model that draws noise, so that a result can be repeated.
-        backbone: for a model given by a name that needs one, as in `create_model`.
+        backbone: for a weights file that needs one, as in `create_model`.
         clamp: keep the result in [0, 1].
         progress: show a bar once the work has taken two seconds.
 
@@ -60,7 +61,12 @@ def restore(
     if orientation not in ("auto", "keep"):
         raise unknown_name("orientation", orientation, ["auto", "keep"])
     source = as_light_field(light_field).central(views)
-    network = model if isinstance(model, nn.Module) else create_model(model, pretrained=True, backbone=backbone)
+    if isinstance(model, nn.Module):
+        network = model
+    elif is_weights_file(model):
+        network = load_model(model, backbone=backbone)
+    else:
+        network = create_model(model, pretrained=True, backbone=backbone)
     spec = spec_of(network)
     spec.check_grid(source.grid)
     source.check_values()

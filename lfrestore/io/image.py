@@ -56,6 +56,10 @@ def read_levels(path: Path) -> np.ndarray:
             grey = content[25] == 4  # Grey with alpha, which OpenCV turns into colour.
             png.verify()
     planes = np.moveaxis(np.atleast_3d(decode(path, content)), -1, 0)[::-1]
+    if content.startswith((b"II", b"MM")):
+        second = cv2.imdecodemulti(np.frombuffer(content, np.uint8), cv2.IMREAD_GRAYSCALE, range=(1, 2))[1]
+        if second and second[0].shape == planes.shape[1:]:  # A smaller page is a thumbnail.
+            raise ValueError(f"{path} is a stack of pages; save each view as an image of its own, or all as one array")
     if content.startswith((b"II", b"MM")) and planes.dtype == np.uint8:
         with damage_reported(path, "a TIFF"), TiffImagePlugin.TiffImageFile(io.BytesIO(content)) as tiff:
             if tiff.mode == "RGBA":  # OpenCV has multiplied its colours by alpha.

@@ -1,6 +1,7 @@
 """Working out from their names which files of a folder are views, and where each lies in the grid."""
 
 import itertools
+import math
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -12,7 +13,9 @@ from .options import named
 
 OWN_NAME = re.compile(r"view_\d+_\d+\.\w+", re.IGNORECASE)
 _CAMERA_COORDINATES = re.compile(r"([_ ,]+[-+]?\d+\.\d+(e[-+]?\d+)?){2,}_?$")
-_NOT_A_VIEW = re.compile(r"(?<![a-z])(depth|disp|disparity|mask)(map)?s?(?![a-z])")
+_NOT_A_VIEW = re.compile(r"(?<![a-z])(gt)?(depth|disp|disparity|mask|normal)(map)?s?(?![a-z])")
+_NUMBER = re.compile(r"(?:(?<=_)-)?\d+")
+_COLUMN_FIRST = re.compile(r"(?<![a-z])(col|column|c|x|v)[_-]?\d+[_ -]*(row|r|y|u)[_-]?\d")
 
 Series = dict[Path, list[int]]  # Files whose names differ only in their numbers and suffixes, with those numbers.
 
@@ -33,9 +36,19 @@ def find_views(folder: Path, grid: tuple[int, int] | None, stated: tuple[int, in
                 f"names like {example.name} could be one line of views or a running index; "
                 "pass grid=(U, V) (--grid UxV)"
             )
-        files = _complete({path: tuple(values[index] for index in varying) for path, values in numbered.items()})
+        if len(varying) == 2 and _COLUMN_FIRST.search(example.stem.lower()):
+            varying.reverse()
+        files = _by_place({path: tuple(values[index] for index in varying) for path, values in numbered.items()})
+        # With its grid given, a running index may skip, as that of the central views of a larger grid does.
+        if len(varying) == 2 or grid is None or grid[0] * grid[1] != len(files):
+            _check_complete(files)
         if len(varying) == 2:
             rows, columns = (len(set(numbers)) for numbers in zip(*files, strict=True))
+            if grid is None and math.isqrt(columns) ** 2 == columns > 9 and not OWN_NAME.match(example.name):
+                raise ValueError(
+                    f"names like {example.name} could be {rows} light fields of {columns} views; give each a folder, "
+                    f"or pass grid=({rows}, {columns}) (--grid {rows}x{columns})"
+                )
         else:
             rows, columns = grid_of_count(len(files), grid or stated)
     ordered = [files[key] for key in sorted(files)]
@@ -64,9 +77,10 @@ def _series(folder: Path) -> list[tuple[str, Series]]:
     for path in sorted(visible_entries(folder)):
         stem = _CAMERA_COORDINATES.sub("", path.stem.lower())
         if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir() and re.search(r"\d", stem):
-            pattern = re.sub(r"((?<=_)-)?\d+", "#", stem)
-            series[pattern][path] = list(map(int, re.findall(r"\d+", stem)))
-    names = [name for name in series if not _NOT_A_VIEW.search(name)] or list(series)
+            series[_NUMBER.sub("#", stem)][path] = list(map(int, _NUMBER.findall(stem)))
+    names = [name for name in series if not _NOT_A_VIEW.search(name)]
+    if all(len(series[name]) == 1 for name in names):  # The scene itself may be called "mask".
+        names = list(series)
     return sorted(((name, series[name]) for name in names), key=lambda entry: -len(entry[1]))
 
 
@@ -105,16 +119,22 @@ def _looks_like_row_and_column(path: Path, index: int) -> bool:
     return any(b.start() - a.end() == 1 and len(a[0]) == len(b[0]) for a, b in itertools.pairwise(numbers))
 
 
-def _complete(keys: dict[Path, tuple[int, ...]]) -> dict[tuple[int, ...], Path]:
-    """The files by their numbers, once it is sure that none is doubled or missing."""
+def _by_place(keys: dict[Path, tuple[int, ...]]) -> dict[tuple[int, ...], Path]:
+    """The files by their numbers, once it is sure that none is doubled."""
     files: dict[tuple[int, ...], Path] = {}
     for path, key in keys.items():
         if key in files:
             raise ValueError(f"{files[key].name} and {path.name} are the same view; remove one")
         files[key] = path
+    return files
+
+
+def _check_complete(files: dict[tuple[int, ...], Path]) -> None:
     ranges = [range(min(numbers), max(numbers) + 1) for numbers in zip(*files, strict=True)]
     # A gap shows within one more number than there are files, however far apart their numbers lie.
     for key in itertools.product(*(numbers[: len(files) + 1] for numbers in ranges)):
         if key not in files:
-            raise ValueError(f"view {', '.join(map(str, key))} is missing from those like {min(keys).name}")
-    return files
+            advice = "; if the numbers are meant to skip, pass grid=(U, V) (--grid UxV)" * (len(key) == 1)
+            raise ValueError(
+                f"view {', '.join(map(str, key))} is missing from those like {min(files.values()).name}{advice}"
+            )

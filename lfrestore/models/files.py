@@ -95,7 +95,8 @@ def _inside_checkout(path: Path) -> Iterator[Path | None]:
     own = _CHECKOUT_MODULES if root else ()
     saved = sys.argv, sys.path[:], sys.dont_write_bytecode, _take_modules(own)
     sys.argv, sys.dont_write_bytecode = [str(path)], True
-    sys.path[:0] = [str(folder) for folder in (root, path.parent) if folder]
+    homes, loaded = [folder for folder in (root, path.parent) if folder], set(sys.modules)
+    sys.path[:0] = map(str, homes)
     importlib.invalidate_caches()
     try:
         with errors_of(path):
@@ -108,9 +109,16 @@ def _inside_checkout(path: Path) -> Iterator[Path | None]:
                     advice = f"pip install {_PACKAGES[missing]}"
                 raise ValueError(f"{path} imports {error.name}, which is not there; {advice}") from error
     finally:
-        _take_modules(own)
+        # Helpers beside the file go too, or another file's helpers of the same names would never be read.
+        fresh = [name for name in sys.modules.keys() - loaded if name.isidentifier()]
+        _take_modules((*own, *(name for name in fresh if _lies_in(sys.modules[name], homes))))
         sys.argv, sys.path[:], sys.dont_write_bytecode = saved[:3]
         sys.modules.update(saved[3])
+
+
+def _lies_in(module: ModuleType, homes: list[Path]) -> bool:
+    places = list(getattr(module, "__path__", None) or [getattr(module, "__file__", None) or ""])
+    return any(Path(place).parent in homes for place in places)
 
 
 def _take_modules(packages: tuple[str, ...]) -> dict[str, ModuleType]:

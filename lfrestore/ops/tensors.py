@@ -21,7 +21,7 @@ def check_floating(x: Tensor, op: str) -> None:
 
 def autocast_input(x: Tensor) -> Tensor:
     """`x` in the type that autocast would give a convolution."""
-    if x.dtype != torch.float64 and torch.is_autocast_enabled(x.device.type):
+    if x.dtype != torch.float64 and not x.is_meta and torch.is_autocast_enabled(x.device.type):
         return x.to(torch.get_autocast_dtype(x.device.type))
     return x
 

@@ -56,7 +56,7 @@ class WindowLayer(nn.Module):
 
 
 class EPITransformer(nn.Module):
-    """EPIT's transformer (Liang et al., ICCV 2023), around `epi_attention`: (B, U, V, C, H, W) to the same.
+    """EPIT's transformer (Liang et al., ICCV 2023), which attends as `epi_attention`: (B, U, V, C, H, W) to the same.
 
     Args:
         channels: C.

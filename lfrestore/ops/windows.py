@@ -19,6 +19,7 @@ Window = tuple[int | None, int | None]
 # ones make fewer calls.
 _QUERIES_AT_ONCE = {"cpu": 32}
 _TOKENS_AT_ONCE = {"cpu": 2**13}
+_LARGEST_BATCH = 2**15  # CUDA's fused attention has a grid axis, which ends at 65,535, for the batch.
 
 
 def window_attention(
@@ -82,6 +83,7 @@ def over_planes(work: Callable[..., Tensor], plane: str, *operands: Tensor) -> T
     tokens = f"(b {' '.join(others)}) {' '.join(axes)} c"
     planes = [rearrange(x, f"b u v c h w -> {tokens}").contiguous() for x in operands]
     at_once = max(1, _TOKENS_AT_ONCE.get(planes[0].device.type, 2**22) // planes[0][0, ..., 0].numel())
+    at_once = min(at_once, _LARGEST_BATCH)
     results = [work(*chunk) for chunk in zip(*(x.split(at_once) for x in planes), strict=True)]
     lengths = {axis: operands[0].shape["buvchw".index(axis)] for axis in others}
     return channels_innermost(rearrange(_joined(results, 0), f"{tokens} -> b u v c h w", **lengths))

@@ -28,6 +28,11 @@ class Feed:
     def __init__(self, recipe: Recipe, spec: ModelSpec, processes: Processes, scratch: Path) -> None:
         self.recipe, self.processes = recipe, processes
         grids = {parse_grid(grid): share for grid, share in recipe.grids.items()}
+        if spec.grid is not None and spec.grid not in grids and recipe.grids != Recipe().grids:
+            raise ValueError(
+                f"this model takes {spec.grid[0]}x{spec.grid[1]} views, which are not among the recipe's grids; "
+                "a model of one grid gets it as arguments.grid=[U,V]"
+            )
         self.grids = grids if spec.grid is None else {spec.grid: 1.0}
         self.store = Store(processes.device, scratch, processes.on_this_machine)
         order = Order(spec, recipe.patch, recipe.reverse_views)

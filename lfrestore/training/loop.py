@@ -20,7 +20,7 @@ from ..weights import WeightsRecord, write_weights
 from .feed import Feed
 from .learner import Learner
 from .processes import Processes
-from .recipe import Recipe, shareable_values
+from .recipe import Recipe, recipe_values, shareable_values
 from .run_folder import Logs, Progress, RunFolder
 from .schedule import Schedule
 from .validation import Validation
@@ -51,7 +51,7 @@ class Loop:
     def run(self) -> None:
         progress, is_main = self.progress, self.processes.is_main
         with ExitStack() as stack:
-            logs = stack.enter_context(self.folder.logs(progress.steps)) if is_main else None
+            logs = None
             bar = stack.enter_context(
                 progress_bar("training", 1.0, initial=self.spent, bar_format=_BAR_LAYOUT, disable=not is_main)
             )
@@ -74,7 +74,8 @@ class Loop:
                 self.learner.update(rate, progress.steps + 1)
                 progress.steps, progress.seconds = progress.steps + 1, progress.seconds + elapsed
                 progress.samples += samples * self.processes.count
-                if logs is not None:
+                if is_main:
+                    logs = logs or self._begin(stack)
                     logs.step(progress, rate, loss)
                 bar.set_postfix(step=progress.steps, loss=loss, refresh=False)
                 bar.update(min(self.spent, 1) - min(before, 1))
@@ -86,12 +87,26 @@ class Loop:
                 if stopping and self.spent < 1:
                     raise KeyboardInterrupt
 
+    def _begin(self, stack: ExitStack) -> Logs:
+        """Only once a step has worked, so that a run that cannot start leaves the folder as it was."""
+        resuming = self.progress.steps > 1
+        stack.enter_context(self.folder.taken(resuming))
+        stack.push(self._keep_weights_on_interrupt)
+        if not resuming and self.spent < 1:
+            self.folder.write_checkpoint(self.identity, self.progress, self.learner.state())
+        self.folder.write_recipe(recipe_values(self.recipe))
+        return stack.enter_context(self.folder.logs(self.progress.steps - 1))
+
+    def _keep_weights_on_interrupt(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is KeyboardInterrupt:
+            self.save_weights(self.folder.last)
+            tqdm.write(f"Stopped after {self.progress.steps} steps; the same command resumes")
+
     def save(self) -> None:
         """The weights first: a checkpoint says that everything up to its step has been written."""
         if not self.processes.is_main:
             return
-        if self.progress.steps:
-            self.save_weights(self.folder.last)
+        self.save_weights(self.folder.last)
         self.folder.write_checkpoint(self.identity, self.progress, self.learner.state())
 
     def save_weights(self, path: Path, scores: dict[str, float] | None = None) -> None:
@@ -136,7 +151,8 @@ class Loop:
             raise FloatingPointError(f"the {what} at step {self.progress.steps + 1}; {self._kept()}")
 
     def _kept(self) -> str:
-        return f"{self.folder.path} keeps the last good state; try a lower learning_rate, or precision fp32"
+        kept = f"{self.folder.path} keeps the last good state; resume" if self.progress.steps else "try"
+        return f"{kept} with a lower learning_rate, or precision fp32"
 
     def _seed(self, step: int, phase: int) -> None:
         """For dropout, and whatever else a model, a loss or a task draws by itself."""

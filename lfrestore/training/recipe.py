@@ -36,6 +36,8 @@ class Source:
 class Recipe:
     """Each field is a key of a recipe file; docs/training.md explains them."""
 
+    __pydantic_config__ = pydantic.ConfigDict(allow_inf_nan=False)
+
     model: str | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
     start_from: Path | None = None
@@ -83,6 +85,8 @@ def checked_recipe(values: dict[str, Any]) -> Recipe:
     _check_keys(values, Recipe)
     _check_keys(values.get("scenes"), SceneSettings)
     _check_keys(values.get("reading"), ReadOptions)
+    if isinstance(data := values.get("data"), str | Path) and data != "rendered" and Path(data) == RENDERED:
+        values = values | {"data": Path(data).absolute()}  # A folder of that name, as in ./rendered.
     if isinstance(values.get("data"), list | tuple):
         entries = [entry if isinstance(entry, dict | Source) else {"path": entry} for entry in values["data"]]
         for entry in entries:

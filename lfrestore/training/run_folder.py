@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -10,17 +11,20 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import filelock
 import torch
 import yaml
 from torch import Tensor
 
-from ..files import STAGING_PREFIX, atomic_file, check_writable, staging_folder
+from ..files import STAGING_PREFIX, as_path, atomic_file, check_writable, staging_folder
 
 FORMAT_VERSION = 1
 
 _COLUMNS = ["step", "seconds", "learning_rate", "loss"]
-# These may change between the starts of one run.
-_FREE_KEYS = {"steps", "minutes", "epochs", "compile", "validate_every", "checkpoint_seconds", "licence", "backbone"}
+_BUDGET_KEYS = {"steps", "minutes", "epochs"}
+# These may change between the starts of one run, the last few only while it is unfinished.
+_FREE_KEYS = {"batch", "accumulate", "compile", "validate_every", "checkpoint_seconds", "licence", "backbone"}
+_REMEDY_KEYS = {"learning_rate", "clip", "validation", "validation_reference"}
 
 
 @dataclass
@@ -41,29 +45,50 @@ class RunFolder:
         self.checkpoint, self.previous = path / "checkpoint.pt", path / "checkpoint.previous.pt"
         self.curves = path / "tensorboard"
 
-    def saved_state(self, identity: dict[str, Any], overwrite: bool) -> dict[str, Any] | None:
+    def saved_state(self, overwrite: bool) -> dict[str, Any] | None:
         """The checkpoint to resume from, or None to start afresh. It changes nothing in the folder."""
         newest = next((path for path in (self.checkpoint, self.previous) if path.exists()), None)
         check_writable(self.path, overwrite or newest is not None)
         if self.path.is_file():
             raise FileExistsError(f"{self.path} is a file, not a folder; choose another path")
-        if overwrite or newest is None:
-            return None
-        state = self._read(newest)
-        for key, value in identity.items():
-            if key not in _FREE_KEYS and state["recipe"].get(key, value) != value:
+        return None if overwrite or newest is None else self._read(newest)
+
+    def remedies(self, saved: dict[str, Any], identity: dict[str, Any], goes_on: bool = True) -> list[str]:
+        """The keys in which `identity` may differ from the `saved` run's and does. Any other difference is an error."""
+
+        def same(old: Any, new: Any) -> bool:
+            paths = isinstance(old, str) and isinstance(new, str)
+            return old == new or (paths and as_path(old).resolve() == as_path(new).resolve())
+
+        stored = saved["recipe"]
+        changed = [key for key in identity if key in stored and not same(stored[key], identity[key])]
+        for key in changed:
+            if key not in _BUDGET_KEYS | _FREE_KEYS | (_REMEDY_KEYS if goes_on else set()):
                 raise FileExistsError(
-                    f"{self.path} holds a run with {key}={state['recipe'][key]!r}, not {value!r}; "
+                    f"{self.path} holds a run with {key}={stored[key]!r}, not {identity[key]!r}; "
                     "choose another folder, or start again with overwrite=True (--overwrite)"
                 )
-        return state
+        return [key for key in changed if key in _REMEDY_KEYS]
 
-    def clear(self, resuming: bool) -> None:
-        """Remove what a killed process left and, unless `resuming`, an earlier run. Other files stay."""
-        for folder in [*self.path.glob(f"{STAGING_PREFIX}*"), *[self.curves] * (not resuming)]:
-            shutil.rmtree(folder, ignore_errors=True)
-        for file in () if resuming else (self.last, self.best, self.log, self.previous, self.checkpoint):
-            file.unlink(missing_ok=True)
+    @contextmanager
+    def taken(self, resuming: bool) -> Iterator[None]:
+        """Hold the folder, less what a killed process left and, unless `resuming`, an earlier run. Other files stay."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise FileExistsError(
+                f"another process is training in {self.path}; stop it, or choose another folder"
+            ) from None
+        try:
+            for folder in [*self.path.glob(f"{STAGING_PREFIX}*"), *[self.curves] * (not resuming)]:
+                shutil.rmtree(folder, ignore_errors=True)
+            for file in () if resuming else (self.last, self.best, self.log, self.previous, self.checkpoint):
+                file.unlink(missing_ok=True)
+            yield
+        finally:
+            lock.release()
 
     def write_checkpoint(self, identity: dict[str, Any], progress: Progress, learner: dict[str, Any]) -> None:
         state = {"format_version": FORMAT_VERSION, "recipe": identity, "progress": asdict(progress), "learner": learner}
@@ -85,7 +110,8 @@ class RunFolder:
         """Both logs, without the steps after `steps`, which a killed run logged and will now take again."""
         from torch.utils.tensorboard import SummaryWriter
 
-        kept = self.log.read_bytes().splitlines(keepends=True)[1 : steps + 1] if self.log.exists() else []
+        rows = re.findall(rb"(?m)^((\d+),.*\n)", self.log.read_bytes() if self.log.exists() else b"")
+        kept = [row for row, step in rows if int(step) <= steps]
         with atomic_file(self.log, overwrite=True) as temporary:
             temporary.write_bytes(b"".join([f"{','.join(_COLUMNS)}\r\n".encode(), *kept]))
         with (
@@ -108,7 +134,7 @@ class RunFolder:
             advice = (
                 f"delete it to resume from {self.previous.name}"
                 if has_other
-                else "go on from the weights with start_from="
+                else "go on in another folder, with start_from="
             )
             raise ValueError(f"{path} is damaged, and nothing was changed; {advice}") from None
         if version > FORMAT_VERSION:

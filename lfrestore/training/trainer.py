@@ -23,6 +23,7 @@ from ..lightfield import parse_grid
 from ..memory import is_out_of_memory
 from ..origin import describe_any, note_weights, spec_of, unwrapped, weights_of
 from ..registry import create_model
+from ..spec import ModelSpec
 from ..weights import WeightsRecord, check_fit, read_record, read_state, shipped_files
 from .feed import Feed
 from .learner import Learner
@@ -67,9 +68,9 @@ def train(
         raise ValueError("the recipe names no model; add model=NAME (--model)")
     processes, folder = Processes(device), RunFolder(as_path(out))
     precision = choose_precision(precision, processes.device, "fp16")
-    identity = recipe_values(recipe)
-    identity["loss"] = None if loss is None else getattr(loss, "__name__", type(loss).__name__)
-    saved = folder.saved_state(identity, overwrite)
+    saved = folder.saved_state(overwrite)
+    if len(set(processes.gathered([saved and saved["progress"]["steps"]]))) > 1:
+        raise ValueError(f"the machines see different runs in {folder.path}; use a folder that they all share")
 
     with _own_randomness(recipe.seed, processes.device), _memory_advice(recipe, processes.device):
         network = (
@@ -80,15 +81,20 @@ def train(
         earlier = (weights_of(network) or WeightsRecord("", {})).training_data
         if saved is None and recipe.start_from is not None:
             earlier = _start_from(network, recipe.start_from)
-        identity["after"] = earlier if saved is None else saved["recipe"]["after"]
         spec = spec_of(network.to(processes.device))
         with evaluating_on(network, processes.device):
             grid = spec.grid or parse_grid(next(iter(recipe.grids)))
             spec = replace(spec, scale=spec.scale or measure_scale(network, spec, grid, processes.device))
-        learner = Learner(network.train(), spec, recipe, loss, processes, precision)
+        identity = _identity(recipe, loss, spec, processes) | {"after": saved["recipe"]["after"] if saved else earlier}
+        learner, progress = Learner(network.train(), spec, recipe, loss, processes, precision), Progress()
         if saved is not None:
+            changed, progress = folder.remedies(saved, identity), Progress(**saved["progress"])
             check_fit(saved["learner"]["model"], network.state_dict(), f"the run in {folder.path}")
             learner.load(saved["learner"])
+            if any(key.startswith("validation") for key in changed):
+                progress.best = None
+            if processes.is_main:
+                tqdm.write(", with a new ".join([f"Found step {progress.steps} in {folder.path}", *changed]))
         feed = Feed(recipe, spec, processes, folder.path)
         with closing(feed.store):
             loop = Loop(
@@ -100,40 +106,28 @@ def train(
                 feed,
                 Schedule.of(recipe, feed),
                 learner,
-                Validation(learner.result, spec, recipe, feed, processes),
-                Progress() if saved is None else Progress(**saved["progress"]),
+                Validation(learner.result, spec, recipe, feed, processes, loss),
+                progress,
             )
-            _run(loop, resuming=saved is not None)
+            if loop.spent < 1:
+                loop.run()
+            elif saved is not None:
+                folder.remedies(saved, identity, goes_on=False)
+                advice = "raise its budget to go on, or start again with overwrite=True (--overwrite)"
+                warnings.warn(f"the run in {folder.path} has finished already; {advice}", stacklevel=2)
+    processes.gathered([])  # The files are there when any process returns.
     network.load_state_dict(learner.result.state_dict())
     note_weights(network, loop.current_record())
     return network.eval()
 
 
-def _run(loop: Loop, resuming: bool) -> None:
-    folder, is_main = loop.folder, loop.processes.is_main
-    loop.processes.gathered([])  # Every process has looked at the folder before the first one changes it.
-    if loop.spent >= 1:
-        warnings.warn(
-            f"the run in {folder.path} has finished already; raise its budget to go on, or start again with "
-            "overwrite=True (--overwrite)",
-            stacklevel=3,
-        )
-        return
-    if is_main:
-        folder.clear(resuming)
-        if resuming:
-            tqdm.write(f"Resuming {folder.path} after step {loop.progress.steps}")
-        else:
-            loop.save()
-        folder.write_recipe(recipe_values(loop.recipe))
-    try:
-        loop.run()
-    except KeyboardInterrupt:
-        if is_main and loop.progress.steps:
-            loop.save_weights(folder.last)
-            tqdm.write(f"Stopped after {loop.progress.steps} steps; the same command resumes")
-        raise
-    loop.processes.gathered([])  # The files are there when any process returns.
+def _identity(recipe: Recipe, loss: Score | None, spec: ModelSpec, processes: Processes) -> dict[str, Any]:
+    """What makes two starts the same run."""
+    name = None if loss is None else getattr(loss, "__name__", type(loss).__name__)
+    if name == "<lambda>":
+        name = f"lambda of {', '.join(loss.__code__.co_names)}"  # type: ignore[union-attr]
+    scenes = recipe.batch * recipe.accumulate * processes.count
+    return recipe_values(recipe) | {"loss": name, "scale": spec.scale, "batch x accumulate x processes": scenes}
 
 
 def _start_from(model: nn.Module, source: Path) -> str:

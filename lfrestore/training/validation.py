@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..data.tasks import get_task
+from ..data.tasks import Score, get_task
 from ..data.water import Water
 from ..devices import computing_in
 from ..evaluation.protocol import Contender
@@ -36,8 +36,11 @@ class Verdict(NamedTuple):
 class Validation:
     """On whole frames of the recipe's `validation` scenes, or else on fixed patches drawn like the training data."""
 
-    def __init__(self, model: nn.Module, spec: ModelSpec, recipe: Recipe, feed: Feed, processes: Processes) -> None:
+    def __init__(
+        self, model: nn.Module, spec: ModelSpec, recipe: Recipe, feed: Feed, processes: Processes, loss: Score | None
+    ) -> None:
         self.feed, self.processes, self.task = feed, processes, get_task(spec.task)
+        self.loss = loss or self.task.loss
         # In fp32, so that a best score means the same on every device.
         self.contender = Contender("", model, spec, "full-frame", processes.device, "fp32", None, False)
         self.scenes = None
@@ -79,7 +82,7 @@ class Validation:
             views, target = self.feed.held_sample(index)
             with computing_in("fp32", self.processes.device):
                 answer = spec.run(self.contender.model, views.clone())
-            rows.append({"loss": float(self.task.loss(answer, target))})
+            rows.append({"loss": float(self.loss(answer, target))})
             if spec.task != "disparity":
                 rows[-1]["psnr"] = float(psnr(answer, target, luma=False))
             if picture is None:

@@ -107,7 +107,9 @@ class AdaptedUNet(nn.Module):
             "conv_in": self.condition(degraded.flatten(0, 2)),
             "time_embedding": self.statistics(statistics).repeat_interleave(leading[1] * leading[2], 0),
         }
-        changes: dict[str, Callable[[Any], Any]] = {name: addition.add for name, addition in additions.items()}
+        changes: dict[str, Callable[[Any], Any]] = {
+            name: partial(torch.add, other=addition) for name, addition in additions.items()
+        }
         if self.adapters_on:
             changes |= {name: partial(_adapted, a, leading) for name, a in zip(self.places, self.adapters, strict=True)}
         with ExitStack() as hooks:

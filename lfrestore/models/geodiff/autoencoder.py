@@ -100,7 +100,7 @@ class Autoencoder(nn.Module):
 
     def _decode(self, latent: Tensor, pixels: Tensor, degraded: Tensor, *taps: Tensor) -> Tensor:
         with ExitStack() as hooks:
-            feeds = self.skips.feeds if self.skips else []
+            feeds = self.skips.feeds if self.skips else nn.ModuleList()
             for block, feed, tap in zip(self.vae.decoder.up_blocks[::-1], feeds, taps, strict=False):
                 hook = block.resnets[0].register_forward_pre_hook(
                     lambda _, inputs, feed=feed, tap=tap: (inputs[0] + feed(tap), *inputs[1:])
