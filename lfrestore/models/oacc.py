@@ -12,6 +12,7 @@ from ..spec import ModelSpec
 from ..suggest import unknown_name
 
 _SLOPE = 0.1
+_ERROR_FLOOR = 0.02  # Keeps the slope of a root finite at zero.
 _VIEW_CHANNELS, _MATCHING_CHANNELS = 16, 8
 
 
@@ -32,14 +33,17 @@ class OACC(nn.Module):
         width: "published", or "narrow", which has the shipped weights.
         grid: the one (U, V) that its cost volume takes.
         max_disparity: candidates are the whole numbers from minus this to this.
+        loss_power: of the error, in training. The paper's 1 is L1; less spends more on the errors that are small.
     """
 
-    def __init__(self, width: str = "narrow", grid: tuple[int, int] = (5, 5), max_disparity: int = 4) -> None:
+    def __init__(
+        self, width: str = "narrow", grid: tuple[int, int] = (5, 5), max_disparity: int = 4, loss_power: float = 1.0
+    ) -> None:
         super().__init__()
         if width not in _WIDTHS:
             raise unknown_name("width", width, _WIDTHS)
         view_blocks, cost_channels, channels = _WIDTHS[width]
-        self.max_disparity = max_disparity
+        self.max_disparity, self.loss_power = max_disparity, loss_power
         self.candidates = range(-max_disparity, max_disparity + 1)
         self.spec = ModelSpec(
             "disparity",
@@ -79,12 +83,13 @@ class OACC(nn.Module):
         return self._estimate(features, occlusion_maps(x, disparity.detach()))
 
     def training_loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        """L1 after one pass with the true maps. A third of the batch gets none, since inference starts that way."""
+        """The error after one pass with the true maps. A third of the batch gets none, since inference starts that way."""
         views, truth = batch
         maps = occlusion_maps(views, truth)
         maps[: len(maps) // 3] = 1
         features = self._view_features(views)
-        return (self._estimate(features, maps) - truth).abs().mean()
+        errors = (self._estimate(features, maps) - truth).abs()
+        return ((errors + _ERROR_FLOOR) ** self.loss_power).mean() - _ERROR_FLOOR**self.loss_power
 
     def _view_features(self, x: Tensor) -> Tensor:
         return self.features(x.flatten(0, 2)).unflatten(0, x.shape[:3])

@@ -1,4 +1,4 @@
-# Made the shipped weights, with photos= and --precision bf16, in 44 minutes on one CPU core.
+# The first stage of the shipped weights, with photos= and --precision bf16, on one CPU core.
 model: oacc
 steps: 6000
 batch: 6
