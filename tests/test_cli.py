@@ -30,8 +30,8 @@ def run(tmp_path, monkeypatch, capfd):
 def test_demo_beats_bicubic_and_keeps_an_earlier_picture(tmp_path):
     (tmp_path / "demo.png").write_text("mine")
     printed = subprocess.check_output([sys.executable, "-m", "lfrestore", "demo", "-o", tmp_path], text=True)
-    bicubic, oht = map(float, re.findall(r"PSNR ([\d.]+) dB", printed))
-    assert oht > bicubic + 3
+    bicubic, oht, wet, cleared = map(float, re.findall(r"PSNR ([\d.]+) dB", printed))
+    assert oht > bicubic + 3 and cleared > wet + 3
     assert (tmp_path / "demo.png").read_text() == "mine"
     assert Image.open(tmp_path / "demo-2.png").width > 2 * 384
 

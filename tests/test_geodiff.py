@@ -185,6 +185,7 @@ def test_each_ablation_changes_the_objective(backbone):
     batch, losses = tuple(torch.rand(2, 1, 2, 2, 3, 16, 16)), set()
     ablations = [{"regularizer": name} for name in ("tucker", "l1", "l2", "ssim", "none")]
     ablations += [{"placement": "noisy"}, {"placement": "estimate"}, {"factors": "separate"}, {"later_steps": 1}]
+    ablations += [{"magnified": 1}]
     ablations += [{name: False} for name in ("conv_adapters", "epit_adapters", "detail_skips")]
     for ablation in ablations:
         torch.manual_seed(0)

@@ -123,10 +123,13 @@ def _as_whole_frames(views: Tensor, dice: Dice) -> Tensor:
     """A whole photograph is less tinted than a patch of a few surfaces, and nearly always has shadows and lights."""
     each = (1,) * 5
     tint = views.mean((1, 2, 4, 5), keepdim=True) + 0.05
-    views = views * (tint.mean(3, keepdim=True) / tint) ** dice.uniform(0.3, 1, *each)
+    views = views * (tint.mean(3, keepdim=True) / tint) ** dice.uniform(0, 0.9, *each)
+    # Sand, rock, wood and skin make most scenes a little warm.
+    warmth = (0.07 + 0.08 * dice.normal(*each)) * torch.linspace(1, -1, 3, device=views.device)[:, None, None]
+    views = views * warmth.exp()
     levels = views[:, 0, 0].mean(1).flatten(1).sort().values
     low, high = (levels[:, index].view(-1, *each) for index in (levels.shape[1] // 100, -1 - levels.shape[1] // 100))
-    black, white = 0.2 * dice.uniform(0, 1, *each) ** 2, 1 - 0.5 * dice.uniform(0, 1, *each) ** 1.5
+    black, white = 0.2 * dice.uniform(0, 1, *each) ** 2, 1.08 - 0.55 * dice.uniform(0, 1, *each) ** 1.5
     gain = ((white - black) / (high - low + 1e-3)).clamp(max=2.5)
     return (black + gain * (views - low)).clamp(0, 1)
 

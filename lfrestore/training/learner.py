@@ -54,6 +54,9 @@ class Learner:
         self.scaler = torch.amp.GradScaler(self.device.type, 2.0**20, growth_interval=200, enabled=precision == "fp16")
         # With its warm-up, the average of a short run does not stay at the first weights.
         self.average = None if recipe.ema is None else ModelEmaV3(model, recipe.ema, use_warmup=True)
+        for weight, averaged in zip(model.parameters(), self.result.parameters(), strict=True):
+            if not weight.requires_grad:
+                averaged.data = weight.data  # A frozen backbone is gigabytes, and is its own average.
 
     @property
     def result(self) -> nn.Module:

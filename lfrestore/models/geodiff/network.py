@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ...losses import TuckerGeometryLoss
 from ...metrics import ssim
+from ...ops import resize
 from ...ops.tensors import channels_innermost, check_light_field
 from ...spec import ModelSpec
 from ...suggest import unknown_name
@@ -41,6 +42,8 @@ class Settings:
         regularizer_weight: lambda.
         predicts: the U-Net gives the "noise", as Stable Diffusion's does, or a "correction" to the degraded latent.
         later_steps: the share of training steps that first take a sampling step, and so meet the noise that it adds.
+        magnified: the share of training steps that see a magnified part of each patch, with the colour statistics of
+            the whole. Small scenes have no wide, plain surfaces, and a model that has seen none draws halos round them.
     """
 
     steps: Sequence[int] = (500, 400, 300, 200, 100)
@@ -55,6 +58,7 @@ class Settings:
     regularizer_weight: float = 1.0
     predicts: str = "noise"
     later_steps: float = 0.0
+    magnified: float = 0.0
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
@@ -126,7 +130,9 @@ class GeoDiffLF(nn.Module):
         settings, multiple = self.settings, self.autoencoder.factor
         if any(length % multiple for length in batch[0].shape[-2:]):
             raise ValueError(f"GeoDiff-LF trains on a patch that is a multiple of {multiple}, got {batch[0].shape[-1]}")
-        degraded, clean = self._degraded(batch[0]), 2 * batch[1] - 1
+        statistics = color_statistics(2 * batch[0] - 1)
+        views, target = _magnified_part(batch) if float(torch.rand(())) < settings.magnified else batch
+        degraded, clean = self._degraded(views, statistics), 2 * target - 1
         step = self.training_steps[int(torch.randint(len(self.training_steps), ()))]
         noisy = self._start(degraded, step)
         if float(torch.rand(())) < settings.later_steps and step > 0:
@@ -156,13 +162,13 @@ class GeoDiffLF(nn.Module):
         }
         return losses[self.settings.regularizer](restored, clean)
 
-    def _degraded(self, views: Tensor) -> _Degraded:
+    def _degraded(self, views: Tensor, statistics: Tensor | None = None) -> _Degraded:
         if views.shape[3] != 3:
             raise ValueError(f"GeoDiff-LF takes RGB, got {views.shape[3]} channels; lfrestore.restore handles grey")
         pixels = 2 * views - 1
         encoded = self.autoencoder.encode(pixels.flatten(0, 2))
         latent = channels_innermost(encoded.latent.unflatten(0, views.shape[:3]))
-        return _Degraded(pixels, encoded, latent, color_statistics(pixels))
+        return _Degraded(pixels, encoded, latent, color_statistics(pixels) if statistics is None else statistics)
 
     def _start(self, degraded: _Degraded, step: int) -> Tensor:
         return self.schedule.noised(degraded.latent, self.noise_predictor(degraded.pixels, step).float(), step)
@@ -177,3 +183,13 @@ class GeoDiffLF(nn.Module):
 
     def _decoded(self, latent: Tensor, degraded: _Degraded) -> Tensor:
         return self.autoencoder.decode(latent.flatten(0, 2), degraded.encoded).unflatten(0, latent.shape[:3])
+
+
+def _magnified_part(batch: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    """The same window of the input and the target, two to eight times larger, at their size."""
+    height, width = batch[0].shape[-2:]
+    zoom, down, across = torch.rand(3).tolist()
+    rows, columns = (max(1, round(length / 2 ** (1 + 2 * zoom))) for length in (height, width))
+    top, left = round(down * (height - rows)), round(across * (width - columns))
+    views, target = (resize(x[..., top : top + rows, left : left + columns], size=(height, width)) for x in batch)
+    return views, target
