@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import lfrestore as lfr
+from lfrestore.origin import describe
 from lfrestore.weights import SHIPPED_FOLDER, read_record, write_weights
 
 
@@ -30,7 +31,13 @@ def main() -> None:
         {"scene": scene["scene"]} | method | {name: round(value, 4) for name, value in scene["metrics"].items()}
         for scene in map(asdict, run.scenes)
     ]
-    record = replace(record, licence="MIT", training_data=f"{record.training_data} ({options.photos})", scores=scores)
+    record = replace(
+        record,
+        **describe(model),
+        licence="MIT",
+        training_data=f"{record.training_data} ({options.photos})",
+        scores=scores,
+    )
     suffix = f"_x{record.arguments['scale']}" if "scale" in record.arguments else ""
     target = SHIPPED_FOLDER / f"{record.model}{suffix}.safetensors"
     write_weights(target, model.state_dict(), record, half=True, overwrite=True)

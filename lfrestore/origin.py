@@ -91,6 +91,7 @@ def describe(model: nn.Module) -> dict[str, Any]:
     if origin is None or origin.name is None:
         raise ValueError(f"{type(model).__name__} has no name to save it under; decorate it with register_model")
     arguments = {key: value for key, value in origin.arguments.items() if key != "backbone"}  # A local path.
+    arguments |= getattr(unwrapped(model), "effective_arguments", {})
     for key, value in arguments.items():
         held = getattr(unwrapped(model), key, None)
         if isinstance(held, nn.Module) and _origin(held) is not None:

@@ -73,6 +73,11 @@ def takes_argument(name: str, argument: str) -> bool:
     return argument in inspect.signature(_entry(name).build).parameters
 
 
+def backbone_for(weights: PathLike, backbone: PathLike | None) -> PathLike | None:
+    """Where several weights files share one `backbone` argument, it is for those whose models have one."""
+    return backbone if backbone is not None and takes_argument(model_in(weights), "backbone") else None
+
+
 def list_models(task: str | None = None, *, pretrained: bool = False) -> list[str]:
     """The registered names: all, those for one `task`, or those with shipped weights.
 

@@ -74,6 +74,12 @@ def test_restore_enlarges_the_small_views_of_basiclfsrs_files(run):
     assert "x2, 2x3 views" in run("bench SR_2x3_2x --model bicubic --views 2x3")[1]
 
 
+def test_a_folder_of_photographs_is_restored_one_by_one(run):
+    assert run("restore scene --grid 1x1 -o out --model gray_world")[0] == 0
+    expected = lfr.restore(lfr.load("scene/view_02_03.png"), "gray_world")
+    torch.testing.assert_close(lfr.load("out/view_02_03.png").data, expected.data, atol=0.51 / 255, rtol=0)
+
+
 def test_degrade_adds_water(run):
     assert run("degrade scene -o wet.h5 --water coastal --depth 3 --seed 2")[0] == 0
     assert torch.equal(

@@ -214,6 +214,14 @@ def test_the_recipes_run(backbone, tmp_path, monkeypatch, name):
     assert all(weight.isfinite().all() for weight in read_state("run/last.safetensors").values())
 
 
+def test_a_new_tiny_model_has_the_shipped_autoencoder_and_weights_fix_their_settings(tmp_path):
+    new, shipped = (lfr.create_model("geodiff_lf_tiny", pretrained=flag) for flag in (False, True))
+    torch.testing.assert_close(new.autoencoder.vae.state_dict(), shipped.autoencoder.vae.state_dict())
+    lfr.save_model(new, tmp_path / "w.safetensors")
+    with pytest.raises(ValueError, match="predicts='correction'"):
+        lfr.create_model("geodiff_lf_tiny", weights=tmp_path / "w.safetensors", predicts="noise")
+
+
 def test_blended_tiles_show_no_steps():
     class Drifting(torch.nn.Module):
         spec = lfr.ModelSpec("underwater", scale=1, tile_margin=16, blend=True)

@@ -147,6 +147,21 @@ def test_nan_keeps_the_last_good_state(fault):
     assert read_record("run/last.safetensors").recipe["steps"] == 9
 
 
+def test_a_run_that_ends_while_another_starts_is_not_wiped():
+    def loss(output, target):
+        train("run", steps=3)
+        return (output - target).abs().mean()
+
+    with pytest.raises(FileExistsError, match="while this one started"):
+        train("run", steps=2, loss=loss)
+    assert read_record("run/last.safetensors").recipe["steps"] == 3
+
+
+def test_a_gradient_that_no_fp16_scale_makes_finite_stops_the_run():
+    with pytest.raises(FloatingPointError, match="at any scale"):
+        train("run", steps=40, data="scenes", precision="fp16", loss=lambda output, _: (output * 0).sqrt().mean())
+
+
 def test_validation_picks_the_best_and_tensorboard_shows_it():
     train("run", steps=8, validate_every=2, validation="scenes", learning_rate=0.3, schedule="constant", ema=None)
     events = EventAccumulator("run/tensorboard").Reload()

@@ -77,6 +77,11 @@ def test_water_and_its_particles_are_consistent_across_views_and_repeat_from_a_s
     assert (add_water(scene.data, "ocean", seed=1).data - first).abs().median() < 0.02
 
 
+def test_a_mirrored_capture_gets_the_same_water(scene):
+    plain, mirrored = (add_water(views, Water(**CALM)).data for views in (scene.data, scene.data.flip(0)))
+    torch.testing.assert_close(mirrored.flip(0), plain)
+
+
 def test_the_blur_is_scipys():
     x = torch.rand(2, 3, 9)
     np.testing.assert_allclose(gaussian_blur(x, 2), ndimage.gaussian_filter(x, 2, truncate=3, axes=(1, 2)), atol=1e-6)

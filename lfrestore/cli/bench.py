@@ -109,7 +109,7 @@ def _paired(
     """Each model with its weights. Files go in order to the models that have any, or else to those that they name."""
     from ..models import WEIGHTLESS
     from ..models.files import is_model_file
-    from ..registry import model_in
+    from ..registry import backbone_for, model_in
 
     def owner(path: Path) -> str | None:
         try:
@@ -131,6 +131,8 @@ def _paired(
             rows.append(None)
         given[takers[0] if takers else len(rows) - 1] = path
     return [
-        trained_model(name, given[index], scale, views, backbone=backbone) if index in given else str(name)
+        trained_model(name, given[index], scale, views, backbone=backbone_for(given[index], backbone))
+        if index in given
+        else str(name)
         for index, name in enumerate(rows)
     ]

@@ -49,7 +49,7 @@ def restore(
 ) -> None:
     """Restore light fields, by default with oht_t.
 
-    With several inputs, each goes to a folder of its own name in OUT.
+    With several inputs, each goes to OUT under its own name. With --grid 1x1, a folder is one of photographs.
 
     Example: lfrestore restore scenes/cotton -o cotton_x4 --model oht_t --scale 4 --views 5x5
     """
@@ -61,7 +61,7 @@ def restore(
     network = trained_model(model, weights, scale, reading.keywords()["views"], backbone=backbone, **arguments)
     if origin.spec_of(network).task == "disparity":
         raise ValueError("this model estimates disparity; run it with `lfrestore disparity`")
-    jobs = _destinations(inputs, out)
+    jobs = _destinations(inputs, out, reading)
     for destination, source in jobs.items():
         io.check_source(source)
         if io.check_destination(destination, **writing.keywords(destination, reading)) == "pfm":
@@ -129,11 +129,15 @@ def disparity(
         print(f"BadPix(0.07) {metrics.badpix(estimate, truth):.2f}%  MSE x100 {metrics.mse_x100(estimate, truth):.3f}")
 
 
-def _destinations(inputs: list[Path], out: str) -> dict[str, Path]:
+def _destinations(inputs: list[Path], out: str, reading: Reading) -> dict[str, Path]:
     """Each output path with its input."""
     from ..io.dispatch import format_of
+    from ..io.image import find_images
+    from ..io.packed import is_lytro
 
-    if len(inputs) == 1:
+    if reading.keywords()["grid"] == (1, 1) and any(source.is_dir() for source in inputs):
+        inputs = [photo for source in inputs for photo in (find_images(source) if source.is_dir() else [source])]
+    elif len(inputs) == 1:
         return {out: inputs[0]}
     if format_of(out) not in ("folder", None):
         raise ValueError(f"{len(inputs)} inputs need a folder for OUT, got {out}")
@@ -143,5 +147,6 @@ def _destinations(inputs: list[Path], out: str) -> dict[str, Path]:
         name = source.resolve().name if source.is_dir() else source.stem
         if name.casefold() in names:  # Many file systems ignore case.
             raise ValueError(f"{names[name.casefold()]} and {source} would both be written to {name}; run them apart")
-        names[name.casefold()] = jobs[f"{Path(out, name)}{os.sep}"] = source
+        is_photo = format_of(source) == "image" and reading.layout is None and not is_lytro(source)
+        names[name.casefold()] = jobs[f"{Path(out, name)}{'.png' if is_photo else os.sep}"] = source
     return jobs

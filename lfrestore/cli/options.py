@@ -32,7 +32,7 @@ Orientation = Annotated[
     str, Option(metavar="auto|keep", help="Correct for a mirrored angular axis when it is clear, or never.")
 ]
 SelfEnsemble = Annotated[bool, Option("--self-ensemble", help="Average over eight turns and reflections.")]
-Seed = Annotated[int, Option(metavar="N", min=0, help="For whatever is drawn at random.")]
+Seed = Annotated[int, Option(metavar="N", min=0, max=2**32, help="For whatever is drawn at random.")]
 Backbone = Annotated[
     str | None, Option(metavar="NAME|DIR", help="geodiff_lf's frozen SD-Turbo: a hub name or a diffusers folder.")
 ]

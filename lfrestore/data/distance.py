@@ -5,11 +5,25 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..inference import restore
+from ..inference.orientation import REVERSED_AXIS, find_orientation
 from ..lightfield import LightField
 from ..models import PlaneSweep
 from ..ops.blur import gaussian_blur
 
 _MEDIAN = 5
+
+
+def mirrored_axes(light_field: LightField) -> list[int]:
+    """What to flip before disparity is estimated: none if it has its own, or if its views are in order."""
+    axis = None if light_field.disparity is not None else REVERSED_AXIS.get(find_orientation(light_field))
+    return [] if axis is None else [axis]
+
+
+def swept(views: Tensor) -> Tensor:
+    """`plane_sweep`'s (H, W) disparity for (U, V, C, H, W) views, taken in the order given."""
+    disparity = restore(views, PlaneSweep(reach=2), orientation="keep", progress=False).disparity
+    assert disparity is not None
+    return disparity
 
 
 def disparity_of(light_field: LightField) -> Tensor:
@@ -18,8 +32,7 @@ def disparity_of(light_field: LightField) -> Tensor:
         return light_field.disparity.to(light_field.data)
     if light_field.grid == (1, 1):
         return light_field.data.new_zeros(light_field.size)
-    estimate = restore(light_field, PlaneSweep(reach=2), orientation="keep", progress=False).disparity
-    assert estimate is not None
+    estimate = swept(light_field.data)
     for dim, pad in ((0, [0, 0, _MEDIAN, _MEDIAN]), (1, [_MEDIAN, _MEDIAN, 0, 0])):
         estimate = F.pad(estimate[None], pad, mode="replicate")[0].unfold(dim, 2 * _MEDIAN + 1, 1).median(-1).values
     return gaussian_blur(estimate, 0.7)

@@ -12,7 +12,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..inference.orientation import REVERSED_AXIS, find_orientation
 from ..lightfield import LightField, as_light_field
 from ..memory import allocate_views
 from ..ops import resize
@@ -20,7 +19,7 @@ from ..ops.blur import gaussian_blur
 from ..ops.color import as_rgb, rgb_to_grey
 from ..suggest import unknown_name
 from .dice import Dice
-from .distance import disparity_of, in_other_views
+from .distance import disparity_of, in_other_views, mirrored_axes
 
 # Downwelling attenuation per metre at 600, 525 and 450 nm: Jerlov, Marine Optics (1976), Table XXVII.
 JERLOV = {
@@ -105,8 +104,8 @@ def add_water(light_field: LightField | Tensor, water: Water | str = "II", *, se
     """
     source, water = as_light_field(light_field), Water(water) if isinstance(water, str) else water
     source.check_values()
-    if source.disparity is None and (axis := REVERSED_AXIS.get(find_orientation(source))) is not None:
-        return LightField(add_water(source.data.flip(axis), water, seed=seed).data.flip(axis))
+    if axes := mirrored_axes(source):
+        return LightField(add_water(source.data.flip(axes), water, seed=seed).data.flip(axes))
     views = as_rgb(source.data)[None]
     optics = _optics(torch.tensor([JERLOV[water.type]], device=views.device), water)
     return LightField(

@@ -14,7 +14,7 @@ from ..files import PathLike
 from ..inference.job import evaluating_on
 from ..inference.tiling import measure_scale
 from ..origin import name_of, spec_of
-from ..registry import create_model, is_weights_file, load_model, registered_name, task_of
+from ..registry import backbone_for, create_model, is_weights_file, load_model, registered_name, task_of
 from .protocol import Contender, checked_protocol
 
 Model = nn.Module | PathLike
@@ -40,7 +40,8 @@ def contenders(
         raise ValueError("expected at least one model")
     device = choose_device(device)
     given = [
-        load_model(m, backbone=backbone) if not isinstance(m, nn.Module) and is_weights_file(m) else m for m in given
+        load_model(m, backbone=backbone_for(m, backbone)) if not isinstance(m, nn.Module) and is_weights_file(m) else m
+        for m in given
     ]
     with ExitStack() as stack:
 

@@ -6,11 +6,11 @@ from functools import partial
 
 from torch import Tensor
 
+from ..data.distance import mirrored_axes, swept
 from ..data.tasks import get_task
-from ..inference import restore
+from ..lightfield import LightField
 from ..metrics import HCI_BORDER, ccf, learned_metric, uciqe, uiqm
 from ..metrics.fog import FogModel
-from ..models import PlaneSweep
 from ..suggest import unknown_name
 
 # It gives None for a scene that it does not apply to.
@@ -46,11 +46,8 @@ def disparity_error(restored: Tensor, reference: Tensor) -> Tensor | None:
     """The mean distance, in pixels a view, between `plane_sweep`'s disparities of two (U, V, C, H, W) light fields."""
     if restored.shape[0] * restored.shape[1] == 1:
         return None
-    first, second = (
-        restore(views, PlaneSweep(reach=2), device=views.device, orientation="keep", progress=False).disparity
-        for views in (restored, reference)
-    )
-    assert first is not None and second is not None
+    axes = mirrored_axes(LightField(reference))
+    first, second = (swept(views.flip(axes)) for views in (restored, reference))
     border = min(HCI_BORDER, min(first.shape) // 4)
     return (first - second)[border : len(first) - border, border : first.shape[1] - border].abs().mean()
 

@@ -1,4 +1,4 @@
-"""Underwater baselines with no weights. Every view gets the centre view's correction, so the views still match."""
+"""Underwater baselines with no weights. Every view gets the centre view's white balance."""
 
 import cv2
 import numpy as np

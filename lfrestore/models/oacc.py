@@ -83,7 +83,7 @@ class OACC(nn.Module):
         return self._estimate(features, occlusion_maps(x, disparity.detach()))
 
     def training_loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        """The error after one pass with the true maps. A third of the batch gets none, since inference starts that way."""
+        """The error after one pass with the true maps. A third of the batch gets none, as inference starts."""
         views, truth = batch
         maps = occlusion_maps(views, truth)
         maps[: len(maps) // 3] = 1

@@ -12,6 +12,8 @@ from ..spec import ModelSpec
 from .processes import Processes
 from .recipe import Recipe
 
+_LEAST_SCALE = 2.0**-4
+
 
 class _Objective(nn.Module):
     """The loss as a module's forward pass, which is what data parallelism and compilation wrap."""
@@ -88,6 +90,10 @@ class Learner:
             group["lr"] = learning_rate
         self.scaler.step(self.optimizer)
         self.scaler.update()
+        if self.scaler.get_scale() < _LEAST_SCALE:
+            raise FloatingPointError(
+                f"the gradient is not finite in fp16 at any scale, at step {step}; try precision fp32"
+            )
         if self.average is not None:
             self.average.update(self.model, step)
 

@@ -44,6 +44,10 @@ class RunFolder:
         self.last, self.best = path / "last.safetensors", path / "best.safetensors"
         self.checkpoint, self.previous = path / "checkpoint.pt", path / "checkpoint.previous.pt"
         self.curves = path / "tensorboard"
+        self._as_found = self._stamp()
+
+    def _stamp(self) -> int | None:
+        return self.checkpoint.stat().st_mtime_ns if self.checkpoint.exists() else None
 
     def saved_state(self, overwrite: bool) -> dict[str, Any] | None:
         """The checkpoint to resume from, or None to start afresh. It changes nothing in the folder."""
@@ -82,6 +86,8 @@ class RunFolder:
                 f"another process is training in {self.path}; stop it, or choose another folder"
             ) from None
         try:
+            if self._stamp() != self._as_found:
+                raise FileExistsError(f"another process trained in {self.path} while this one started; run it again")
             for folder in [*self.path.glob(f"{STAGING_PREFIX}*"), *[self.curves] * (not resuming)]:
                 shutil.rmtree(folder, ignore_errors=True)
             for file in () if resuming else (self.last, self.best, self.log, self.previous, self.checkpoint):

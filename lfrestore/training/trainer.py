@@ -21,7 +21,7 @@ from ..inference.job import evaluating_on
 from ..inference.tiling import measure_scale
 from ..lightfield import parse_grid
 from ..memory import is_out_of_memory
-from ..origin import describe_any, note_weights, spec_of, unwrapped, weights_of
+from ..origin import describe_any, name_of, note_weights, spec_of, unwrapped, weights_of
 from ..registry import create_model
 from ..spec import ModelSpec
 from ..weights import WeightsRecord, check_fit, read_record, read_state, shipped_files
@@ -133,17 +133,17 @@ def _identity(recipe: Recipe, loss: Score | None, spec: ModelSpec, processes: Pr
 def _start_from(model: nn.Module, source: Path) -> str:
     """Take the tensors of a weights file, except those of another shape, as at another scale. Says what they saw."""
     path = as_path(source)
-    if not path.exists():
+    if not path.is_file():
         path = next((file for file in shipped_files() if file.stem == str(source)), path)
     if is_checkpoint(path):
         load_checkpoint(model, read_checkpoint(path), path)
         return f"the checkpoint {path.name}"
     record, state, own = read_record(path), read_state(path), model.state_dict()
-    if state.keys() != own.keys():
+    if state.keys() != own.keys() and record.model != name_of(model):
         raise ValueError(f"start_from={path} holds another model's layers")
-    fitting = {key: tensor for key, tensor in state.items() if tensor.shape == own[key].shape}
+    fitting = {key: tensor for key, tensor in state.items() if key in own and tensor.shape == own[key].shape}
     if left := [key for key in own if key not in fitting]:
-        tqdm.write(f"{len(left)} of {len(own)} tensors have another shape in {path.name} and start afresh")
+        tqdm.write(f"{len(left)} of {len(own)} tensors are not in {path.name}, or not in that shape, and start afresh")
     model.load_state_dict(fitting, strict=False)
     return record.training_data
 

@@ -45,6 +45,8 @@ class Validation:
         self.contender = Contender("", model, spec, "full-frame", processes.device, "fp32", None, False)
         self.scenes = None
         if recipe.validation is not None:
+            if recipe.reference is not None and recipe.validation_reference is None:
+                raise ValueError("a run on pairs validates on pairs; name the targets with validation_reference=")
             reading = {key: value for key, value in vars(recipe.reading).items() if key != "views"}
             found = SceneSet.find(
                 recipe.validation,
@@ -56,7 +58,7 @@ class Validation:
                 ("validation", "test"),
             )
             if spec.task == "underwater" and recipe.validation_reference is None:
-                found = replace(found, water=Water())
+                found = replace(found, water=Water("III"))
             self.scenes = replace(found, scenes=found.scenes[processes.rank :: processes.count])
             for scene in self.scenes.scenes:
                 self.scenes.read(scene)  # To fail now, and not after hours.

@@ -1,9 +1,10 @@
 """GeoDiff-LF's training (Algorithm 3) and sampling (Algorithm 4), round any U-Net and VAE."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from dataclasses import asdict, dataclass, fields
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import pydantic
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -18,11 +19,7 @@ from .adapters import AdaptedUNet, color_statistics
 from .autoencoder import Autoencoder, Encoded
 from .diffusion import NoisePredictor, NoiseSchedule
 
-_CHOICES = {
-    "regularizer": ("tucker", "l1", "l2", "ssim", "none"),
-    "placement": ("previous", "estimate", "noisy"),
-    "predicts": ("noise", "correction"),
-}
+_Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True)
@@ -48,27 +45,27 @@ class Settings:
 
     steps: Sequence[int] = (500, 400, 300, 200, 100)
     training_steps: Sequence[int] = (500, 400, 300, 200)
-    width: int = 32
+    width: pydantic.PositiveInt = 32
     conv_adapters: bool = True
     epit_adapters: bool = True
     detail_skips: bool = True
-    regularizer: str = "tucker"
-    placement: str = "previous"
+    regularizer: Literal["tucker", "l1", "l2", "ssim", "none"] = "tucker"
+    placement: Literal["previous", "estimate", "noisy"] = "previous"
     factors: str = "shared"
-    regularizer_weight: float = 1.0
-    predicts: str = "noise"
-    later_steps: float = 0.0
-    magnified: float = 0.0
+    regularizer_weight: pydantic.NonNegativeFloat = 1.0
+    predicts: Literal["noise", "correction"] = "noise"
+    later_steps: _Share = 0.0
+    magnified: _Share = 0.0
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
         for key in values.keys() - (names := {field.name for field in fields(cls)}):
             raise unknown_name("GeoDiff-LF argument", key, names)
-        settings = cls(**values)
-        for key, choices in _CHOICES.items():
-            if getattr(settings, key) not in choices:
-                raise unknown_name(key, getattr(settings, key), choices)
-        return settings
+        try:
+            return pydantic.TypeAdapter(cls).validate_python(values)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(f"GeoDiff-LF argument {first['loc'][0]}: {first['msg']}, got {first['input']!r}") from None
 
 
 class _Degraded(NamedTuple):
@@ -107,6 +104,11 @@ class GeoDiffLF(nn.Module):
         self.geometry = TuckerGeometryLoss(factors=settings.factors)
         self.register_buffer("prompt", prompt)
 
+    @property
+    def effective_arguments(self) -> dict[str, Any]:
+        """Stored with the weights, so that no change of defaults alters what a file does."""
+        return asdict(self.settings)
+
     def forward(self, x: Tensor) -> Tensor:
         return self.sample(x)
 
@@ -138,8 +140,8 @@ class GeoDiffLF(nn.Module):
         if float(torch.rand(())) < settings.later_steps and step > 0:
             step, first = int(torch.randint(min(step - 1, 50), step, ())), step
             with torch.no_grad():
-                later = self.schedule.previous(noisy, self._estimate(noisy, first, degraded), first, step)
-            noisy = later + 0 * noisy  # Data parallelism expects a gradient for the noise predictor.
+                noisy = self.schedule.previous(noisy, self._estimate(noisy, first, degraded), first, step)
+            torch.clear_autocast_cache()  # Or it could hand out casts of the weights that have no gradient.
         estimate = self._estimate(noisy, step, degraded)
         restored = self._decoded(estimate, degraded)
         loss = F.l1_loss(restored, clean)

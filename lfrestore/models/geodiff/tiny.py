@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ...registry import register_model
 from ...spec import ModelSpec
 from ...suggest import unknown_name
+from ...weights import read_state, shipped_weights
 from .adapters import zeroed
 from .network import GeoDiffLF, Settings
 
@@ -20,6 +21,7 @@ _LATENT_NOISE, _LATENT_PENALTY = 0.03, 2e-3
 @register_model("geodiff_lf_tiny", "underwater")
 class TinyGeoDiffLF(GeoDiffLF):
     """Trained from scratch in two stages: `stage="autoencoder"`, and then `"enhancer"`, which freezes that.
+    A new enhancer has the shipped autoencoder, unless it starts from another.
 
     Nothing in it looks at a whole view but its colour statistics: it has no group norms, and no attention between
     pixels but the adapters' windows. So what it learns on patches holds on frames of any size, and in tiles.
@@ -71,6 +73,9 @@ class TinyGeoDiffLF(GeoDiffLF):
         self.stage = stage
         self.requires_grad_(stage == "enhancer")
         vae.requires_grad_(stage == "autoencoder")
+        for path in shipped_weights("geodiff_lf_tiny") if stage == "enhancer" else ():
+            state = {key: tensor for key, tensor in read_state(path).items() if key.startswith("autoencoder.vae.")}
+            self.load_state_dict(state, strict=False)
 
     def sample(self, x: Tensor, steps: Any = None, seed: int | None = None) -> Tensor:
         return super().sample(x, [] if self.stage == "autoencoder" else steps, seed)

@@ -78,8 +78,10 @@ def _load(kind: Any, backbone: str, part: str) -> Any:
     try:
         return kind.from_pretrained(backbone, subfolder=part)
     except (OSError, ValueError) as error:
+        cause = " ".join(str(error).split())[:160]
         raise FileNotFoundError(
-            f"cannot load the {part} of the backbone {backbone}; download it with `hf download {SD_TURBO} --local-dir "
+            f"cannot load the {part} of the backbone {backbone} ({cause}); "
+            f"download it with `hf download {SD_TURBO} --local-dir "
             "sd-turbo`, under Stability AI's licence, and pass backbone= (--backbone sd-turbo). "
             "geodiff_lf_tiny needs none"
         ) from error
