@@ -197,7 +197,8 @@ def _particles(motes: Tensor, density: Tensor, seen: Tensor, steps: Tensor, lowe
 
 
 def as_recorded(views: Tensor, dice: Dice) -> Tensor:
-    """What a camera's file does to some scenes: blotchy, coarse chroma as from JPEG, and eight bits."""
+    """What a camera and its file do to some scenes: tone curves, blotchy, coarse chroma as from JPEG, and 8 bits."""
+    views = torch.where(dice.chance(0.6, 1, 1, 1, 1, 1), _developed(views, dice), views)
     luma = rgb_to_grey(views)
     size = views.shape[-2], views.shape[-1]
     chroma = F.avg_pool2d((views - luma).flatten(0, 2), 2, ceil_mode=True).unflatten(0, views.shape[:3])
@@ -205,3 +206,15 @@ def as_recorded(views: Tensor, dice: Dice) -> Tensor:
     chroma = chroma + blotches * dice.uniform(0, 0.012, 1, 1, 1, 1, 1)
     coarse = luma + F.interpolate(chroma.flatten(0, 2), size, mode="bilinear").view_as(views)
     return (255 * torch.where(dice.chance(0.4, 1, 1, 1, 1, 1), coarse, views).clamp(0, 1)).round() / 255
+
+
+def _developed(views: Tensor, dice: Dice) -> Tensor:
+    """Real photographs stray from the model: light fades down the frame, and cameras deepen blacks and colours."""
+    each, colors = (1,) * 5, (1, 1, 3, 1, 1)
+    down = torch.linspace(-1, 1, views.shape[-2], device=views.device)[:, None]
+    views = views * (0.1 * dice.normal(*colors) * down + 0.08 * dice.normal(*colors)).exp()
+    darkest = views.amin((1, 2, 4, 5), keepdim=True)
+    black = darkest * dice.uniform(-0.5, 1.5, *each).clamp(0, 1) * dice.uniform(0.7, 1.1, *colors)
+    brightest = views.amax((1, 2, 4, 5), keepdim=True)
+    views = (views - black) * brightest / (brightest - black).clamp(min=0.15)
+    return rgb_to_grey(views).lerp(views, dice.uniform(0.9, 1.4, *each)).clamp(0, 1)
