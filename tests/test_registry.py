@@ -1,4 +1,5 @@
 import copy
+import json
 import os
 import subprocess
 import sys
@@ -132,7 +133,12 @@ def test_shipped_weights_are_complete_fp16_records(path):
     record = read_record(path)
     assert record.recipe and record.training_data and record.licence and record.scores
     assert {tensor.dtype for tensor in safetensors.torch.load_file(path).values()} <= {torch.float16, torch.int64}
-    assert describe(lfr.load_model(path))["arguments"] == record.arguments
+
+    def holds(now, stored):
+        """A model may have gained arguments since the file was written."""
+        return all(holds(now[key], stored[key]) for key in stored) if isinstance(stored, dict) else now == stored
+
+    assert holds(json.loads(json.dumps(describe(lfr.load_model(path))["arguments"])), record.arguments)
 
 
 def test_plug_ins_are_found_through_entry_points_even_beside_a_broken_one(tmp_path):
