@@ -8,14 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..lightfield import LightField
 from ..metrics import badpix, delta_e, mse_x100, psnr, ssim
 from ..ops import resize
 from ..ops.color import as_rgb
+from ..ops.tensors import trimmed_range
 from ..spec import TASKS
 from ..suggest import unknown_name
 from .dice import Dice
-from .distance import disparity_of
 from .water import as_recorded, random_optics, submerged
 
 Batch = tuple[Tensor, Tensor]
@@ -113,10 +112,8 @@ def _under_random_water(clean: Clean) -> Batch:
     views, dice = as_rgb(clean.views), clean.dice
     if clean.rendered:
         views = _as_whole_frames(views, dice)
-    disparity = clean.disparity
-    if disparity is None:
-        disparity = torch.stack([disparity_of(LightField(scene)) for scene in views])
-    return as_recorded(submerged(views, disparity, random_optics(dice), dice), dice), views
+    assert clean.disparity is not None  # Every source gives this task a true or an estimated one.
+    return as_recorded(submerged(views, clean.disparity, random_optics(dice), dice), dice), views
 
 
 def _as_whole_frames(views: Tensor, dice: Dice) -> Tensor:
@@ -127,8 +124,7 @@ def _as_whole_frames(views: Tensor, dice: Dice) -> Tensor:
     # Sand, rock, wood and skin make most scenes a little warm.
     warmth = (0.07 + 0.08 * dice.normal(*each)) * torch.linspace(1, -1, 3, device=views.device)[:, None, None]
     views = views * warmth.exp()
-    levels = views[:, 0, 0].mean(1).flatten(1).sort().values
-    low, high = (levels[:, index].view(-1, *each) for index in (levels.shape[1] // 100, -1 - levels.shape[1] // 100))
+    low, high = (end.view(-1, *each) for end in trimmed_range(views[:, 0, 0].mean(1).flatten(1), 100))
     black, white = 0.2 * dice.uniform(0, 1, *each) ** 2, 1.08 - 0.55 * dice.uniform(0, 1, *each) ** 1.5
     gain = ((white - black) / (high - low + 1e-3)).clamp(max=2.5)
     return (black + gain * (views - low)).clamp(0, 1)

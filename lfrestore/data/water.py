@@ -17,6 +17,7 @@ from ..memory import allocate_views
 from ..ops import resize
 from ..ops.blur import gaussian_blur
 from ..ops.color import as_rgb, rgb_to_grey
+from ..ops.tensors import trimmed_range
 from ..suggest import unknown_name
 from .dice import Dice
 from .distance import disparity_of, in_other_views, mirrored_axes
@@ -158,10 +159,7 @@ def submerged(views: Tensor, disparity: Tensor, optics: Optics, dice: Dice) -> T
 
     _, rows, columns, _, height, width = views.shape
     o = Optics(*(value[:, None, :, None, None] for value in optics))
-    ordered = disparity.flatten(1).sort().values
-    lowest, highest = (
-        ordered[:, i].view(-1, 1, 1, 1, 1) for i in (ordered.shape[1] // 100, -1 - ordered.shape[1] // 100)
-    )
+    lowest, highest = (end.view(-1, 1, 1, 1, 1) for end in trimmed_range(disparity.flatten(1), 100))
     motes = dice.uniform(0, 1, 5, math.ceil(_MOST_PARTICLES * height * width))
     output = allocate_views(views.shape, "the output", views.device)
     for u in range(rows):

@@ -12,13 +12,14 @@ from ..data.tasks import Clean, batch_maker
 from ..data.water import Water, add_water
 from ..inference.color import from_model
 from ..inference.job import Job
-from ..io.basiclfsr import SIZE_MULTIPLE, cropped_to_multiple
+from ..io.basiclfsr import SIZE_MULTIPLE
 from ..io.dispatch import read_light_field
 from ..io.h5 import stored_low_resolution
 from ..io.options import ReadOptions, named
 from ..models import Interpolation
 from ..ops import rgb_to_luma
 from ..ops.color import as_rgb
+from ..ops.tensors import cropped_to_multiple
 from ..origin import unwrapped
 from ..spec import BASICLFSR_MARGIN, BASICLFSR_PATCH, ModelSpec
 from ..suggest import unknown_name

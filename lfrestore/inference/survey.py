@@ -6,6 +6,7 @@ import torch
 
 from ..lightfield import LightField, central_slices
 from ..models import PlaneSweep
+from ..ops.tensors import trimmed_range
 from .orientation import REVERSED_AXIS, Orientation, find_orientation, small_luma
 
 _SIDE = 256
@@ -50,5 +51,5 @@ def _disparity_range(light_field: LightField, orientation: Orientation) -> tuple
         if orientation in REVERSED_AXIS:
             small = small.flip(REVERSED_AXIS[orientation])
         disparity = factor * PlaneSweep()(small[None])
-    ordered = disparity[torch.isfinite(disparity)].sort().values
-    return ordered[len(ordered) // 50].item(), ordered[-1 - len(ordered) // 50].item()
+    lowest, highest = trimmed_range(disparity[torch.isfinite(disparity)], 50)
+    return lowest.item(), highest.item()

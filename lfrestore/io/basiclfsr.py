@@ -16,6 +16,7 @@ from ..lightfield import LightField
 from ..memory import check_room
 from ..ops import resize, rgb_to_ycbcr, to_mosaic, ycbcr_to_rgb
 from ..ops.color import as_rgb, luma_to_grey
+from ..ops.tensors import cropped_to_multiple
 from ..suggest import unknown_name
 from .arrays import StoredArray
 from .options import ReadOptions, named
@@ -36,14 +37,6 @@ def folder_settings(name: str) -> tuple[tuple[int, int], int | None] | None:
 def settings_of_file(path: Path) -> tuple[tuple[int, int], int | None] | None:
     """Those of the nearest such folder above it."""
     return next(filter(None, map(folder_settings, path.absolute().parts[::-1])), None)
-
-
-def cropped_to_multiple(views: Tensor, multiple: int = SIZE_MULTIPLE) -> Tensor:
-    """(..., H, W), less the rows at the bottom and the columns at the right that are past a multiple."""
-    height, width = (length // multiple * multiple for length in views.shape[-2:])
-    if min(height, width) == 0:
-        raise ValueError(f"expected views of {multiple} pixels a side or more, got {tuple(views.shape[-2:])}")
-    return views[..., :height, :width]
 
 
 def load_generated(

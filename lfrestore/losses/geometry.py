@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
-from ..ops.tensors import check_light_field, precise_dtype
+from ..ops.tensors import check_light_field, cropped_to_multiple, precise_dtype
 from ..ops.tucker import tucker_core, tucker_factors
 from ..suggest import unknown_name
 
@@ -66,7 +66,7 @@ class TuckerGeometryLoss(nn.Module):
 
     def _blocks(self, x: Tensor) -> Tensor:
         side = min(self.block, *x.shape[-2:])
-        whole = x[..., : x.shape[-2] // side * side, : x.shape[-1] // side * side]
+        whole = cropped_to_multiple(x, side)
         return rearrange(whole, "b u v c (y p) (x q) -> b (y x) (u v) (p q) c", p=side, q=side)
 
 

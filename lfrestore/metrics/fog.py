@@ -8,6 +8,7 @@ from torch import Tensor
 from ..files import PathLike, as_path
 from ..ops.blur import bell, window_sum
 from ..ops.color import rgb_to_grey
+from ..ops.tensors import cropped_to_multiple
 
 _PATCH = 8
 _ENERGY_SIGMA, _SEMISATURATION = 3.25, 0.1
@@ -30,7 +31,7 @@ class FogModel:
 
     def density(self, x: Tensor) -> Tensor:
         """(N, 3, H, W) levels from 0 to 255, to (N,)."""
-        whole = x[..., : x.shape[-2] // _PATCH * _PATCH, : x.shape[-1] // _PATCH * _PATCH]
+        whole = cropped_to_multiple(x, _PATCH)
         features = _features(whole.cpu().double()).log1p()
         own_variance = _variance(features, features.isfinite())[..., None, None]
         distances = []
@@ -43,7 +44,7 @@ class FogModel:
 
 def blocks(x: Tensor, side: int) -> Tensor:
     """(N, C, H, W) to (N, C, blocks, side²), without what is past the last whole block."""
-    whole = x[..., : x.shape[-2] // side * side, : x.shape[-1] // side * side]
+    whole = cropped_to_multiple(x, side)
     return rearrange(whole, "n c (y p) (x q) -> n c (y x) (p q)", p=side, q=side)
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from ..files import PathLike
 from ..lightfield import LightField
 from ..ops.color import as_rgb, rgb_to_grey, rgb_to_lab
+from ..ops.tensors import trimmed_range
 from .fog import FogModel, blocks, opponents
 from .full_reference import Reduction, score_views
 
@@ -37,9 +38,9 @@ def uciqe(views: LightField | Tensor, *, reduction: Reduction = "mean") -> Tenso
 
     def score(x: Tensor) -> Tensor:
         lightness, a, b = (rgb_to_lab(as_rgb(x).clamp(0, 1)) / 100).flatten(2).unbind(1)
-        chroma, ordered, tail = torch.hypot(a, b), lightness.sort().values, lightness.shape[1] // 100
+        chroma, (darkest, brightest) = torch.hypot(a, b), trimmed_range(lightness, 100)
         saturation = chroma / torch.hypot(chroma, lightness).clamp(min=1e-3)
-        contrast = ordered[:, -1 - tail] - ordered[:, tail]
+        contrast = brightest - darkest
         return 0.4680 * chroma.std(1, correction=0) + 0.2745 * contrast + 0.2576 * saturation.mean(1)
 
     return score_views([views], False, reduction, score)

@@ -45,3 +45,17 @@ def channels_innermost(x: Tensor) -> Tensor:
 def join_channels(parts: Sequence[Tensor]) -> Tensor:
     """Light fields concatenated along C, with channels innermost in memory."""
     return torch.cat([part.movedim(3, -1) for part in parts], -1).movedim(-1, 3)
+
+
+def cropped_to_multiple(views: Tensor, multiple: int) -> Tensor:
+    """(..., H, W), less the rows at the bottom and the columns at the right that are past a multiple."""
+    height, width = (length // multiple * multiple for length in views.shape[-2:])
+    if min(height, width) == 0:
+        raise ValueError(f"expected views of {multiple} pixels a side or more, got {tuple(views.shape[-2:])}")
+    return views[..., :height, :width]
+
+
+def trimmed_range(x: Tensor, one_in: int) -> tuple[Tensor, Tensor]:
+    """The lowest and highest along the last axis, but for one value in `one_in` at each end."""
+    ordered, tail = x.sort().values, x.shape[-1] // one_in
+    return ordered[..., tail], ordered[..., -1 - tail]
