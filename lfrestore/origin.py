@@ -90,7 +90,8 @@ def describe(model: nn.Module) -> dict[str, Any]:
     origin = _origin(model)
     if origin is None or origin.name is None:
         raise ValueError(f"{type(model).__name__} has no name to save it under; decorate it with register_model")
-    arguments = {key: value for key, value in origin.arguments.items() if key != "backbone"}  # A local path.
+    local = getattr(unwrapped(model), "local_arguments", ())
+    arguments = {key: value for key, value in origin.arguments.items() if key not in local}
     arguments |= getattr(unwrapped(model), "effective_arguments", {})
     for key, value in arguments.items():
         held = getattr(unwrapped(model), key, None)

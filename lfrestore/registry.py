@@ -107,7 +107,7 @@ def create_model(
     `epit`, `lft` and `distgssr` under BasicLFSR's key names.
 
     `name` may also be a Python file, which is run: `my_net.py:name`, or a BasicLFSR model file or package. `backbone`
-    is where a model that builds on frozen weights finds them: a hub name or a folder. Weights files do not store it.
+    is where a model that builds on frozen weights finds them: a hub name or a folder.
 
     >>> create_model("bicubic", scale=2)
     Interpolation(scale=2, mode='bicubic')

@@ -159,3 +159,9 @@ def test_plug_ins_are_found_through_entry_points_even_beside_a_broken_one(tmp_pa
     )
     assert done.stdout.strip() == "Identity()"
     assert "'no_such_module' failed to load" in done.stderr
+
+
+def test_a_users_own_backbone_argument_is_stored(tmp_path):
+    lfr.register_model("backboned", "paired")(lambda backbone=2: torch.nn.Linear(backbone, 1))
+    lfr.save_model(lfr.create_model("backboned", backbone=5), tmp_path / "w.safetensors")
+    assert lfr.load_model(tmp_path / "w.safetensors").in_features == 5

@@ -26,6 +26,7 @@ class TurboGeoDiffLF(GeoDiffLF):
     """
 
     fingerprint: Tensor
+    local_arguments = ("backbone",)  # A path on one machine, which weights files do not store.
 
     def __init__(self, backbone: PathLike = SD_TURBO, **settings: Any) -> None:
         from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
