@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import psutil
 import torch
 
 CPU = torch.device("cpu")
+
+_CACHE_LINE = 64
 
 
 def available_bytes(device: torch.device) -> int:
@@ -29,7 +32,17 @@ def allocate_views(shape: Sequence[int], what: str, device: torch.device = CPU) 
     check_room(
         4 * math.prod(shape), what, "take fewer views with views=(U, V) (--views UxV), or crop the frame", device
     )
-    return torch.empty(*shape, dtype=torch.float32, device=device)
+    return empty(shape, torch.float32, device)
+
+
+def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """For large tensors. NumPy asks Linux for huge pages and PyTorch does not, and small ones are slow to fault in."""
+    if device.type != "cpu":
+        return torch.empty(*shape, dtype=dtype, device=device)
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    storage = torch.from_numpy(memory[-memory.ctypes.data % _CACHE_LINE :][:size]).untyped_storage()
+    return torch.empty(0, dtype=dtype, device=device).set_(storage, 0, shape)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -13,6 +13,7 @@ from lfrestore import ops
 from lfrestore.cli import main
 from lfrestore.models.geodiff import AdaptedUNet, autoencoder
 from lfrestore.models.geodiff.adapters import color_statistics
+from lfrestore.models.geodiff.norms import ChannelsLastGroupNorm
 from lfrestore.training import load_recipe, validation
 from lfrestore.weights import read_state
 
@@ -232,3 +233,14 @@ def test_blended_tiles_show_no_steps():
     ramp = torch.linspace(0, 1, 192).expand(1, 2, 3, 70, 192)
     restored = lfr.restore(ramp, Drifting(), tile=48).data
     assert restored.max() - restored.min() > 0.6 and restored.diff().abs().max() < 0.02
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.1)])
+def test_the_gpus_group_norm_is_pytorchs_and_keeps_the_layout(dtype, tolerance):
+    norm = ChannelsLastGroupNorm(3, 12)
+    for weight in norm.parameters():
+        torch.nn.init.normal_(weight)
+    x = (torch.randn(2, 12, 5, 7) + 2 * torch.randn(2, 12, 1, 1)).to(dtype, memory_format=torch.channels_last)
+    y = norm.without_copies(x)
+    assert (y.dtype, y.stride()) == (x.dtype, x.stride())
+    torch.testing.assert_close(y.float(), norm(x.float()), atol=tolerance, rtol=0)

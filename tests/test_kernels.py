@@ -143,10 +143,97 @@ def test_warping_on_degenerate_axes_and_several_blocks(grid, size):
     assert_matches_definition(ops.warp_to_center, *warp_operands(1, grid=grid, size=size))
 
 
-def test_cost_volume_through_the_warp_kernel():
-    x, _ = warp_operands(2, batch=1)
-    maps = torch.rand(1, 3, 4, 1, 7, 11, device=DEVICE) + 0.1
-    assert_matches_definition(lambda x, w, m: ops.cost_volume(x, [-1, 0.5], w, m), x, random(2, 3, 3, 4), maps)
+def cost_operands(channels, sums, dtype=torch.float32, grid=(3, 4), size=(7, 11), batch=2):
+    x, _ = warp_operands(channels, dtype, grid, size, batch)
+    return x, random(channels, sums, *grid, dtype=dtype), warp_operands(1, dtype, grid, size, batch)[0] + 0.1
+
+
+def costs(*disparities):
+    return lambda x, *rest: ops.cost_volume(x, disparities, *rest)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("disparities", [(-2, 0, 1, 40), (-1, 0.25)])
+def test_cost_volume(disparities, dtype):
+    assert_matches_definition(costs(*disparities), *cost_operands(2, 3, dtype))
+
+
+@pytest.mark.parametrize(("grid", "sums"), [((1, 1), 1), ((5, 7), 19), ((9, 9), 64), ((12, 11), 2), ((1, 2), 65)])
+def test_cost_volume_without_maps_on_either_side_of_the_kernels_limits(grid, sums):
+    assert_matches_definition(costs(-1, 1), *cost_operands(1, sums, grid=grid, size=(5, 3), batch=1)[:2])
+
+
+def windowed(plane, heads, window):
+    return lambda *operands: ops.window_attention(*operands, plane, heads=heads, window=window)
+
+
+def window_operands(channels, dtype=torch.float32, grid=(3, 2), size=(5, 7), batch=1):
+    return [random(batch, *grid, channels, *size, dtype=dtype) for _ in range(3)]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("plane", "window", "shape"),
+    [
+        ("wv", (11, None), {"grid": (1, 5), "size": (2, 29)}),
+        ("uh", (None, 3), {"grid": (3, 2), "size": (23, 1), "batch": 2}),
+        ("hw", (5, 5), {"grid": (1, 1), "size": (13, 17)}),
+        ("uv", (None, None), {"grid": (3, 7), "size": (2, 3)}),
+        ("uw", (1, None), {"grid": (2, 2), "size": (1, 67)}),
+        ("vh", (3, 1), {"grid": (2, 4), "size": (1, 2)}),
+    ],
+)
+def test_window_attention(plane, window, shape, dtype):
+    assert_matches_definition(windowed(plane, 2, window), *window_operands(6, dtype, **shape))
+
+
+@pytest.mark.parametrize(("channels", "heads"), [(1, 1), (32, 2), (64, 1), (65, 1)])
+def test_window_attention_for_any_depth(channels, heads):
+    assert_matches_definition(windowed("wv", heads, (3, None)), *window_operands(channels, grid=(1, 2), size=(1, 7)))
+
+
+def test_window_attention_with_scores_that_would_overflow():
+    query, key, value = window_operands(4, grid=(1, 3), size=(1, 40))
+    assert_matches_definition(windowed("wv", 1, (3, None)), 8 * query, 8 * key, value, tolerance=1e-4)
+
+
+def as_function(module):
+    """A function of the module's input and weights, and those weights."""
+    names, weights = zip(*module.to(DEVICE).named_parameters(), strict=True)
+    return lambda x, *given: torch.func.functional_call(module, dict(zip(names, given, strict=True)), x), weights
+
+
+def test_epi_transformer_passes_slices_of_one_projection():
+    run, weights = as_function(ops.EPITransformer(4, "uh", heads=2, window=3))
+    assert_matches_definition(run, random(1, 3, 1, 4, 5, 2), *weights)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("channels", "out_channels"), [(3, 5), (16, 16)])
+def test_multi_pattern_conv(channels, out_channels, dtype):
+    run, weights = as_function(ops.MultiPatternConv(channels, out_channels).to(dtype))
+    # Rounding moves a few values across a ReLU's kink, and their whole gradient with them.
+    tolerance = None if dtype == torch.float32 else 20 * TOLERANCE[dtype]
+    assert_matches_definition(run, random(2, 3, 2, channels, 5, 3, dtype=dtype), *weights, tolerance=tolerance)
+
+
+def test_multi_pattern_conv_over_several_blocks_of_channels():
+    run, weights = as_function(ops.MultiPatternConv(35, 67))
+    assert_matches_definition(run, random(1, 2, 3, 35, 1, 2), *weights)
+
+
+def reconstruction_operands(channels, scale, dtype=torch.float32):
+    weights = random(channels * scale**2, channels, 1, 1, dtype=dtype), random(1, channels, 3, 3, dtype=dtype)
+    return random(2, 1, 3, channels, 5, 7, dtype=dtype), *weights
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("channels", "scale"), [(1, 1), (5, 3), (48, 2), (20, 4), (2, 7)])
+def test_reconstruct(channels, scale, dtype):
+    assert_matches_definition(ops.reconstruct, *reconstruction_operands(channels, scale, dtype))
+
+
+PATTERNS, PATTERN_WEIGHTS = as_function(ops.MultiPatternConv(2))
 
 
 CASES = {
@@ -154,6 +241,10 @@ CASES = {
     "attention": (ops.angular_self_attention, lambda: attention_operands(5)),
     "warp": (ops.warp_to_center, lambda: warp_operands(2)),
     "occlusion": (ops.occlusion_maps, lambda: warp_operands(2)),
+    "cost": (costs(-1, 1), lambda: cost_operands(2, 3, batch=1)),
+    "windows": (windowed("wv", 2, (3, None)), lambda: window_operands(4, grid=(1, 2), size=(2, 5))),
+    "patterns": (PATTERNS, lambda: (random(1, 2, 3, 2, 3, 2), *PATTERN_WEIGHTS)),
+    "reconstruct": (ops.reconstruct, lambda: reconstruction_operands(3, 2)),
 }
 every_op = pytest.mark.parametrize(("op", "operands"), CASES.values(), ids=CASES)
 
@@ -205,7 +296,7 @@ def test_the_kernel_really_runs(op, operands):
 
 
 def test_custom_op_registrations():
-    from lfrestore.ops.kernels import attention, warp
+    from lfrestore.ops.kernels import attention, cost, reconstruction, warp, windows
 
     features = [random(1, 3, 5, 2), random(1, 3, 3), random(2, 2)]
     filtering = [random(12, 2), random(3, 2, 3, 1, 1), random(3), random(12, 3)]
@@ -213,6 +304,9 @@ def test_custom_op_registrations():
         (attention.fused_view_mixing, features, []),
         (warp.fused_warp, warp_operands(1, grid=(1, 2), batch=1), [True, True]),
         (torch.ops.lfrestore.plane_conv, filtering, [[1, 1, 1], [4, 1, 1], 1.0]),
+        (cost.fused_costs, cost_operands(1, 2, grid=(1, 2), size=(2, 3), batch=1), [[0.0, 1.0]]),
+        (reconstruction.fused_two_layers, [random(5, 2), random(8, 2), random(8, 3)], [0.2]),
+        (windows._attention, [random(6, 2) for _ in range(3)], [1, [3, 2], [2, 1], [1, 2]]),
     ]:
         outcomes = torch.library.opcheck(op, (*(tensor.requires_grad_() for tensor in tensors), *rest))
         assert set(outcomes.values()) == {"SUCCESS"}
@@ -249,8 +343,9 @@ with ops.backend("triton"):
 def test_kernels_build_for(architecture):
     report = run_python(Path(__file__).with_name("build_kernels.py"), str(architecture), TRITON_INTERPRET="0")
     built = [line.split() for line in report.splitlines()]
-    assert len({name for name, *_ in built}) == 5
-    for name, shared_bytes, matrix_instructions in built:
+    assert len({name for name, *_ in built}) == 10
+    for name, shared_bytes, matrix_instructions, _, spilled_bytes, dtype in built:
+        assert int(spilled_bytes) <= (512 if dtype == "torch.float32" else 128), f"{name} spills registers"
         assert int(shared_bytes) <= 99 * 1024, f"{name} does not fit a consumer card's shared memory"
         assert matrix_instructions == str("warp" not in name)
 
@@ -268,10 +363,12 @@ def test_scene_sized_inputs():
     assert_matches_definition(conv("uh"), *conv_operands(48, 64, (3, 3), **shape))
     assert_matches_definition(ops.angular_self_attention, *attention_operands(56, **shape))
     assert_matches_definition(ops.warp_to_center, *warp_operands(3, **shape))
+    assert_matches_definition(costs(*range(-4, 5)), *cost_operands(8, 16, **shape))
+    assert_matches_definition(windowed("hu", 8, (11, None)), *window_operands(128, **shape))
 
 
 @needs_gpu
-@pytest.mark.parametrize("op", [op for op in CASES if op != "occlusion"])
+@pytest.mark.parametrize("op", ["plane_conv", "attention", "warp", "windows", "patterns"])
 def test_offsets_past_two_to_the_31(op):
     if torch.cuda.mem_get_info()[0] < 24 * 2**30:
         pytest.skip("needs 24 GiB of GPU memory")
@@ -280,10 +377,12 @@ def test_offsets_past_two_to_the_31(op):
     x = one.expand(123, *one.shape[1:]).contiguous().movedim(-1, 3)
     assert x.numel() > 2**31
     weight = random(64, 64, 3, 3, scale=0.05)
-    with ops.backend("triton"):
+    with ops.backend("triton"), torch.no_grad():
         y = {
             "plane_conv": lambda: ops.plane_conv(x, weight, "uh"),
             "attention": lambda: ops.angular_self_attention(x, weight[..., 0, 0], weight[..., 1, 1]),
             "warp": lambda: ops.warp_to_center(x, random(1, 128, 144).expand(123, -1, -1)),
+            "windows": lambda: ops.epi_attention(x, x, x, "uh", heads=4),
+            "patterns": lambda: ops.MultiPatternConv(64).to(DEVICE)(x),
         }[op]()
     torch.testing.assert_close(y[-1], y[0])

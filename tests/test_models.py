@@ -6,8 +6,8 @@ import lfrestore as lfr
 from lfrestore import metrics, ops, registry
 from lfrestore.data import SceneSettings, render_scenes
 from lfrestore.devices import computing_in
-from lfrestore.models.layers import Reconstructor
 from lfrestore.models.oht.layers import MixLayer
+from lfrestore.ops import Reconstructor
 from lfrestore.origin import spec_of
 from lfrestore.weights import SHIPPED_FOLDER, read_record
 

@@ -1,8 +1,11 @@
 """`lfrestore restore` and `lfrestore disparity`."""
 
 import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -25,6 +28,9 @@ from .options import (
     Weights,
     Writing,
 )
+
+if TYPE_CHECKING:
+    from ..lightfield import LightField
 
 
 def restore(
@@ -66,20 +72,45 @@ def restore(
         io.check_source(source)
         if io.check_destination(destination, **writing.keywords(destination, reading)) == "pfm":
             raise ValueError(f"{destination} would hold a disparity map; write views to a folder or an .h5 file")
-    for destination, source in jobs.items():
-        restored = inference.restore(
-            reading.read(source, to_enlarge=origin.spec_of(network).task == "super_resolution"),
-            network,
-            device=device,
-            precision=precision,
-            tile=tile,
-            orientation=orientation,
-            self_ensemble=self_ensemble,
-            seed=seed,
-        )
+
+    def write(restored: "LightField", destination: str) -> None:
         io.save(restored, destination, **writing.keywords(destination, reading))
         print(f"Wrote {destination}: {restored.summary}")
-        del restored  # Or two outputs would be in memory at once.
+
+    read = partial(reading.read, to_enlarge=origin.spec_of(network).task == "super_resolution")
+    run = partial(inference.restore, model=network, device=device, precision=precision, tile=tile, seed=seed)
+    _overlapped(jobs, read, partial(run, orientation=orientation, self_ensemble=self_ensemble), write)
+
+
+def _overlapped(
+    jobs: dict[str, Path],
+    read: Callable[[Path], "LightField"],
+    run: Callable[["LightField"], "LightField"],
+    write: Callable[["LightField", str], None],
+) -> None:
+    """While one scene runs, read the next and write the last."""
+    from ..memory import CPU, available_bytes
+    from ..progress import progress_bar
+    from ..threads import read_ahead
+
+    with (
+        progress_bar("scenes", len(jobs), unit="scene", disable=len(jobs) == 1) as bar,
+        ThreadPoolExecutor(1) as writer,
+    ):
+        written = None
+        for index, (destination, source) in enumerate(read_ahead(lambda out: read(jobs[out]), list(jobs)), 1):
+            try:
+                restored = run(source.result())
+            finally:
+                if written is not None:
+                    written.result()
+            # The last is written here, where Ctrl-C stops it; so is one that leaves no room for another.
+            if index == len(jobs) or 4 * restored.data.nbytes > available_bytes(CPU):
+                write(restored, destination)
+            else:
+                written = writer.submit(write, restored, destination)
+            del restored
+            bar.update()
 
 
 def disparity(

@@ -11,11 +11,10 @@ from torch import Tensor
 from ..metrics import badpix, delta_e, mse_x100, psnr, ssim
 from ..ops import resize
 from ..ops.color import as_rgb
-from ..ops.tensors import trimmed_range
 from ..spec import TASKS
 from ..suggest import unknown_name
 from .dice import Dice
-from .water import as_recorded, random_optics, submerged
+from .dives import as_whole_frames, random_dive
 
 Batch = tuple[Tensor, Tensor]
 Score = Callable[[Tensor, Tensor], Tensor]
@@ -109,25 +108,9 @@ def _with_disparity(clean: Clean) -> Batch:
 
 
 def _under_random_water(clean: Clean) -> Batch:
-    views, dice = as_rgb(clean.views), clean.dice
-    if clean.rendered:
-        views = _as_whole_frames(views, dice)
+    views = as_rgb(clean.views)
     assert clean.disparity is not None  # Every source gives this task a true or an estimated one.
-    return as_recorded(submerged(views, clean.disparity, random_optics(dice), dice), dice), views
-
-
-def _as_whole_frames(views: Tensor, dice: Dice) -> Tensor:
-    """A whole photograph is less tinted than a patch of a few surfaces, and nearly always has shadows and lights."""
-    each = (1,) * 5
-    tint = views.mean((1, 2, 4, 5), keepdim=True) + 0.05
-    views = views * (tint.mean(3, keepdim=True) / tint) ** dice.uniform(0, 0.9, *each)
-    # Sand, rock, wood and skin make most scenes a little warm.
-    warmth = (0.07 + 0.08 * dice.normal(*each)) * torch.linspace(1, -1, 3, device=views.device)[:, None, None]
-    views = views * warmth.exp()
-    low, high = (end.view(-1, *each) for end in trimmed_range(views[:, 0, 0].mean(1).flatten(1), 100))
-    black, white = 0.2 * dice.uniform(0, 1, *each) ** 2, 1.08 - 0.55 * dice.uniform(0, 1, *each) ** 1.5
-    gain = ((white - black) / (high - low + 1e-3)).clamp(max=2.5)
-    return (black + gain * (views - low)).clamp(0, 1)
+    return random_dive(as_whole_frames(views, clean.dice) if clean.rendered else views, clean.disparity, clean.dice)
 
 
 def _noisy(views: Tensor, dice: Dice, share: float, levels: tuple[float, float]) -> Tensor:

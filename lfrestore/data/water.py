@@ -9,14 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..lightfield import LightField, as_light_field
 from ..memory import allocate_views
-from ..ops import resize
 from ..ops.blur import gaussian_blur
-from ..ops.color import as_rgb, rgb_to_grey
+from ..ops.color import as_rgb
 from ..ops.tensors import trimmed_range
 from ..suggest import unknown_name
 from .dice import Dice
@@ -35,8 +33,6 @@ JERLOV = {
     "7C": (0.48, 0.49, 0.89),
     "9C": (0.60, 0.78, 1.6),
 }
-# II and 3C are held out, so that they can test what is trained. People seldom dive in the last two.
-TRAINING_TYPES = (*("I", "IA", "IB", "III", "III", "1C", "1C", "5C") * 2, "7C", "9C")
 _ALIASES = {"OCEAN": "II", "COASTAL": "3C"}
 _BLUR_SIGMA, _PARTICLE_SIGMA = 1.5, 0.7
 _MOST_PARTICLES = 1e-3
@@ -108,37 +104,13 @@ def add_water(light_field: LightField | Tensor, water: Water | str = "II", *, se
     if axes := mirrored_axes(source):
         return LightField(add_water(source.data.flip(axes), water, seed=seed).data.flip(axes))
     views = as_rgb(source.data)[None]
-    optics = _optics(torch.tensor([JERLOV[water.type]], device=views.device), water)
+    optics = optics_of(torch.tensor([JERLOV[water.type]], device=views.device), water)
     return LightField(
         submerged(views, disparity_of(source)[None], optics, Dice(seed, 1, views.device))[0], source.disparity
     )
 
 
-def random_optics(dice: Dice) -> Optics:
-    """For training: any type but those held out, at any depth and range, seen by any camera."""
-    table = torch.tensor([JERLOV[name] for name in TRAINING_TYPES])
-    rates = table[dice.integers(len(table))].to(dice.device) * dice.log_uniform(0.8, 1.25, 3)
-    usual = _optics(rates, Water())
-    # White balance undoes some of the cast, or all of it and a little more, and exposure some of the dimming.
-    depth = dice.uniform(-0.4, 2.2, 1).clamp(min=-0.1) * 5 ** dice.uniform(-3, 1, 1).clamp(min=0)
-    light = (usual.light**depth).clamp(min=0.01) * (0.08 * dice.normal(3)).exp()
-    light = light / light.amax(1, keepdim=True) * dice.log_uniform(0.85, 1.35, 1)
-    far = usual.far * dice.uniform(0.1, 1.7, 1)
-    veil = light * (usual.veil / usual.light / Water.veil) ** dice.uniform(0, 1.3, 1) * dice.log_uniform(0.12, 0.6, 1)
-    return usual._replace(
-        light=light,
-        backscatter=usual.backscatter * dice.log_uniform(0.8, 1.25, 1),
-        veil=veil,
-        near=far * dice.uniform(0.15, 0.8, 1),
-        far=far,
-        blur=dice.uniform(0, 0.5, 1),
-        particles=dice.uniform(-3e-4, 4e-4, 1).clamp(min=0),
-        noise=dice.log_uniform(1e-3, 1.5e-2, 1),
-        saturation=dice.uniform(0.6, 1.5, 1).clamp(min=1),
-    )
-
-
-def _optics(rates: Tensor, water: Water) -> Optics:
+def optics_of(rates: Tensor, water: Water) -> Optics:
     """Jerlov gives diffuse attenuation alone. A beam also loses what is scattered, which we tie to the green rate."""
     ones = torch.ones_like(rates[:, :1])
     scattering = 0.05 + 0.8 * rates[:, 1:2]
@@ -192,27 +164,3 @@ def _particles(motes: Tensor, density: Tensor, seen: Tensor, steps: Tensor, lowe
         visible = (y >= 0) & (y < height) & (x >= 0) & (x < width) & (disparity > surfaces.gather(2, index))
         image.scatter_add_(2, index, glow * visible * (1 - (ys - y).abs()) * (1 - (xs - x).abs()))
     return gaussian_blur(image.view(batch, count, 1, height, width), _PARTICLE_SIGMA)
-
-
-def as_recorded(views: Tensor, dice: Dice) -> Tensor:
-    """What a camera and its file do to some scenes: tone curves, blotchy, coarse chroma as from JPEG, and 8 bits."""
-    views = torch.where(dice.chance(0.6, 1, 1, 1, 1, 1), _developed(views, dice), views)
-    luma = rgb_to_grey(views)
-    size = views.shape[-2], views.shape[-1]
-    chroma = F.avg_pool2d((views - luma).flatten(0, 2), 2, ceil_mode=True).unflatten(0, views.shape[:3])
-    blotches = resize(dice.noise_like(views[..., ::6, ::6]), size=(chroma.shape[-2], chroma.shape[-1]))
-    chroma = chroma + blotches * dice.uniform(0, 0.012, 1, 1, 1, 1, 1)
-    coarse = luma + F.interpolate(chroma.flatten(0, 2), size, mode="bilinear").view_as(views)
-    return (255 * torch.where(dice.chance(0.4, 1, 1, 1, 1, 1), coarse, views).clamp(0, 1)).round() / 255
-
-
-def _developed(views: Tensor, dice: Dice) -> Tensor:
-    """Real photographs stray from the model: light fades down the frame, and cameras deepen blacks and colours."""
-    each, colors = (1,) * 5, (1, 1, 3, 1, 1)
-    down = torch.linspace(-1, 1, views.shape[-2], device=views.device)[:, None]
-    views = views * (0.1 * dice.normal(*colors) * down + 0.08 * dice.normal(*colors)).exp()
-    darkest = views.amin((1, 2, 4, 5), keepdim=True)
-    black = darkest * dice.uniform(-0.5, 1.5, *each).clamp(0, 1) * dice.uniform(0.7, 1.1, *colors)
-    brightest = views.amax((1, 2, 4, 5), keepdim=True)
-    views = (views - black) * brightest / (brightest - black).clamp(min=0.15)
-    return rgb_to_grey(views).lerp(views, dice.uniform(0.9, 1.4, *each)).clamp(0, 1)

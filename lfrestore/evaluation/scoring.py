@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from ..files import PathLike
 from ..io.options import ReadOptions
 from ..origin import weights_of
 from ..progress import progress_bar
+from ..threads import read_ahead
 from .cost import count_parameters
 from .metric_sets import Metric
 from .protocol import BenchmarkOptions, Contender, read_pair
@@ -106,7 +106,7 @@ def score_scenes(
     """Add each scene's scores or failure to `runs`, and give each input, answer and target as it is scored."""
     metrics = metrics or get_task(scenes.task).metrics
     with progress_bar("scoring", len(scenes.scenes), unit="scene", disable=not progress) as bar:
-        for scene, pair in _read_ahead(scenes.read, scenes.scenes):
+        for scene, pair in read_ahead(scenes.read, scenes.scenes):
             for contender, run in zip(ready, runs, strict=True):
                 try:
                     views, target = pair.result()
@@ -126,13 +126,3 @@ def score_scenes(
                 run.scenes.append(SceneScore(scene.dataset, scene.name, seconds, scores))
                 yield Scored(scene, contender, views, answer, target)
             bar.update()
-
-
-def _read_ahead(
-    read: Callable[[SceneFile], tuple[Tensor, Tensor]], scenes: list[SceneFile]
-) -> Iterator[tuple[SceneFile, Future[tuple[Tensor, Tensor]]]]:
-    with ThreadPoolExecutor(1) as pool:
-        coming = [pool.submit(read, scene) for scene in scenes[:1]]
-        for index, scene in enumerate(scenes):
-            coming += [pool.submit(read, later) for later in scenes[index + 1 : index + 2]]
-            yield scene, coming.pop(0)

@@ -93,8 +93,7 @@ class Job:
 
         tiles = plan_tiles(self.size, tile, self.spec)
         with progress_bar("restoring", len(tiles), unit="tile", disable=not self.progress) as bar:
-            window = tile + 2 * self.spec.tile_margin
-            means = estimate_frame_means(run, self.size, window, self.spec.probe) if len(tiles) > 1 else []
+            means = estimate_frame_means(run, self.size, tile, self.spec) if len(tiles) > 1 else []
             weights = torch.zeros_like(output[(0,) * (output.ndim - 2)]) if self.spec.blend and tiles[1:] else None
             for rows, columns in tiles:
                 with supplying_frame_means(_in_turn(means) if means else None):

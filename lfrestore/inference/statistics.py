@@ -8,23 +8,27 @@ import torch
 from torch import Tensor
 
 from ..ops.statistics import own_mean, supplying_frame_means
+from ..spec import ModelSpec
 
-_PATCH = 64
-_PATCHES_A_SIDE = 3
+_THUMBNAIL = 128
+_PATCH_SIDES = 32, 64
 
 
 def estimate_frame_means(
-    run: Callable[[slice, slice], object], size: tuple[int, int], window: int, probe: str
+    run: Callable[[slice, slice], object], size: tuple[int, int], tile: int, spec: ModelSpec
 ) -> list[Tensor]:
     """What each `frame_mean` call of a model returns, in order, averaged over patches spread across the frame.
 
-    `run` calls the model on given rows and columns. The patches are the same for any tiles, unless these see a
-    `window` smaller than a patch: then memory is short, and patches shrink to it. A "thumbnail" `probe` is one
-    patch that takes every n-th pixel of the frame.
+    `run` calls the model on given rows and columns. The patches are the same for any tiles, unless these see
+    less than a patch: then memory is short, and patches shrink to match. A "thumbnail" probe is one patch that takes
+    every n-th pixel of the frame.
     """
     patches = []
-    sample = _spread if probe == "patches" else _thinned
-    for rows, columns in itertools.product(*(sample(length, window) for length in size)):
+    patch = min(max(4 * spec.tile_margin, _PATCH_SIDES[0]), _PATCH_SIDES[1])
+    sample, side = (_spread, patch) if spec.probe == "patches" else (_thinned, _THUMBNAIL)
+    for rows, columns in itertools.product(
+        *(sample(length, min(side, tile + 2 * spec.tile_margin)) for length in size)
+    ):
         means: list[Tensor] = []
 
         def record(x: Tensor, means: list[Tensor] = means) -> Tensor:
@@ -39,13 +43,13 @@ def estimate_frame_means(
     return [torch.stack(call).mean(0) for call in zip(*patches, strict=True)]
 
 
-def _thinned(length: int, window: int) -> list[slice]:
-    step = math.ceil(length / min(2 * _PATCH, window))
+def _thinned(length: int, side: int) -> list[slice]:
+    step = math.ceil(length / side)
     return [slice(step // 2, length, step)]
 
 
-def _spread(length: int, window: int) -> list[slice]:
-    count = min(_PATCHES_A_SIDE, math.ceil(length / _PATCH))
-    side = min(_PATCH, window, length // count)
+def _spread(length: int, side: int) -> list[slice]:
+    count = min(3, math.ceil(length / side))
+    side = min(side, length // count)
     starts = [(length * (2 * index + 1) // count - side) // 2 for index in range(count)]
     return [slice(start, start + side) for start in starts]

@@ -66,7 +66,7 @@ def choose_tile(
     `room` is the free memory in bytes, half of which may be used at most.
     """
     value_bytes = 4 if precision == "fp32" else 2
-    pixel_bytes = math.prod(grid) * (spec.working_values * value_bytes + _COLOR_VALUES * 4 * scale**2)
+    pixel_bytes = math.prod(grid) * max(spec.working_values * value_bytes, _COLOR_VALUES * 4 * scale**2)
     # On a wide grid the budget stretches, where memory allows, so that margins do not take most of the time.
     wanted = max(_WORKING_BYTES.get(device.type, _DEFAULT_WORKING_BYTES), (6 * spec.tile_margin) ** 2 * pixel_bytes)
     pixels = min(wanted, room // 2) // pixel_bytes

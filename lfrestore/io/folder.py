@@ -3,16 +3,15 @@
 import configparser
 import itertools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from ..files import staging_folder
 from ..lightfield import LightField
 from ..memory import allocate_views
 from ..progress import progress_bar
+from ..threads import for_each
 from .image import read_levels, write_image
 from .options import ReadOptions, damage_reported
 from .pfm import load_disparity, save_disparity
@@ -92,15 +91,8 @@ def _stated_grid(folder: Path) -> tuple[int, int] | None:
 
 
 def _for_each_view(work: Callable[[int, int], None], grid: tuple[int, ...], label: str) -> None:
-    """OpenCV and NumPy release the interpreter's lock, so threads use every core."""
-    places = list(itertools.product(*map(range, grid)))
-    with progress_bar(label, len(places), unit="view") as bar, ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        results = pool.map(work, *zip(*places, strict=True))
-        try:
-            for _ in results:
-                bar.update()
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with progress_bar(label, grid[0] * grid[1], unit="view") as bar:
+        for_each(lambda place: work(*place), itertools.product(*map(range, grid)), bar.update)
 
 
 def _described(view: np.ndarray) -> str:

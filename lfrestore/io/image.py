@@ -55,7 +55,7 @@ def read_levels(path: Path) -> np.ndarray:
         with damage_reported(path, "a PNG"), PngImagePlugin.PngImageFile(io.BytesIO(content)) as png:
             grey = content[25] == 4  # Grey with alpha, which OpenCV turns into colour.
             png.verify()
-    planes = np.moveaxis(np.atleast_3d(decode(path, content)), -1, 0)[::-1]
+    planes = np.stack(cv2.split(decode(path, content))[::-1])
     if content.startswith((b"II", b"MM")):
         second = cv2.imdecodemulti(np.frombuffer(content, np.uint8), cv2.IMREAD_GRAYSCALE, range=(1, 2))[1]
         if second and second[0].shape == planes.shape[1:]:  # A smaller page is a thumbnail.
@@ -77,8 +77,9 @@ def read_image(path: Path) -> np.ndarray:
 
 def encode_image(suffix: str, image: np.ndarray, bits: int = 8) -> memoryview:
     """Clamp, round and encode."""
-    levels = np.rint(image.clip(0, 1) * (2**bits - 1)).astype(f"uint{bits}")
-    return encode(suffix, cv2.merge(list(levels[::-1])))
+    levels = image.clip(0, 1)
+    levels *= 2**bits - 1
+    return encode(suffix, cv2.merge(list(np.rint(levels, out=levels).astype(f"uint{bits}")[::-1])))
 
 
 def write_image(path: Path, image: np.ndarray, bits: int = 8) -> None:

@@ -7,16 +7,16 @@ import numpy as np
 
 from ..files import atomic_file
 from ..lightfield import LightField
-from .arrays import StoredArray, load_arrays, usual_arrays
+from .arrays import USUAL_KEY, StoredArray, load_arrays, usual_arrays
 from .hdf5 import opened_hdf5
 from .options import ReadOptions, damage_reported
+from .values import by_bands
 
 _V5_BYTES = 2**31 - 2**10  # MATLAB's limit on one variable.
 _NUMBERS = {"double", "single", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
 
 
 def load_mat(path: Path, options: ReadOptions) -> LightField:
-
     import scipy.io
 
     if h5py.is_hdf5(path):
@@ -40,6 +40,9 @@ def load_mat(path: Path, options: ReadOptions) -> LightField:
 def save_mat(light_field: LightField, path: Path, layout: str | None, overwrite: bool) -> None:
     """As v5, which SciPy reads too, unless v7.3 is asked for or the views are too large for v5."""
     arrays = usual_arrays(light_field)
+    by_column = np.empty(arrays[USUAL_KEY].shape, np.float32, order="F")
+    by_bands(np.copyto, *(np.moveaxis(views, -1, 2) for views in (by_column, arrays[USUAL_KEY])))
+    arrays[USUAL_KEY] = by_column
     with atomic_file(path, overwrite) as temporary:
         if layout == "v7.3" or light_field.data.nbytes > _V5_BYTES:
             import hdf5storage

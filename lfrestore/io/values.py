@@ -1,13 +1,17 @@
 """From stored numbers to float32 in [0, 1]."""
 
+import operator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from ..lightfield import check_range
+from ..threads import for_each
 from .options import named
 
 _PEAKS = {"uint8": 255.0, "uint16": 65535.0}
+_BAND_VALUES = 2**18
 
 
 def white_level(dtype: np.dtype, peak: float | None, path: Path) -> float:
@@ -20,10 +24,22 @@ def white_level(dtype: np.dtype, peak: float | None, path: Path) -> float:
     return level
 
 
+def by_bands(work: Callable[[np.ndarray, np.ndarray], None], target: np.ndarray, source: np.ndarray) -> None:
+    """For (..., H, W) arrays in different orders, as MATLAB's and ours are: each band is reordered within the cache."""
+    rows = max(1, _BAND_VALUES * target.shape[-2] // target.size)
+    bands = ((..., slice(top, top + rows), slice(None)) for top in range(0, target.shape[-2], rows))
+    for_each(lambda band: work(target[band], source[band]), bands)
+
+
 def scale_into(out: np.ndarray, stored: np.ndarray, peak: float | None, path: Path) -> None:
     """Fill the float32 `out` from `stored`, refusing NaN and values far outside the range."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        np.divide(stored, white_level(stored.dtype, peak, path), out=out, dtype=np.float32, casting="unsafe")
+    white = white_level(stored.dtype, peak, path)
+
+    def scale(target: np.ndarray, source: np.ndarray) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.divide(source, white, out=target, dtype=np.float32, casting="unsafe")
+
+    (by_bands if out.ndim > 3 else operator.call)(scale, out, stored)
     if peak is not None or stored.dtype.kind == "f":
         with named(path):
             check_range(float(out.min()), float(out.max()), "give the stored value of white with peak= (--peak N)")

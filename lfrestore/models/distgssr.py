@@ -4,17 +4,18 @@ The paper writes them as dilated and strided convolutions on a macro-pixel image
 with the views that it spans folded into its channels.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
 from ..checkpoints import CheckpointFormat, Key, State
 from ..ops import PlaneConv, plane_conv
+from ..ops.pieces import in_pieces
+from ..ops.tensors import join_channels
 from ..registry import register_model
 from ..spec import ModelSpec
 from .basiclfsr_keys import CHANNELS, scale_in
@@ -102,7 +103,6 @@ class _Group(nn.Module):
 class _Block(nn.Module):
     def __init__(self, side: int) -> None:
         super().__init__()
-        self.side = side
         self.spatial = nn.Sequential(_activated(CHANNELS, CHANNELS), _activated(CHANNELS, CHANNELS))
         self.angular = nn.Sequential(
             _activated(side**2 * CHANNELS, _ANGULAR_CHANNELS, kernel_size=1),
@@ -117,15 +117,16 @@ class _Block(nn.Module):
         def epi(lines: Tensor) -> Tensor:
             return self.epi_spread(self.epi_gather(lines))
 
-        branches = [
-            self.spatial(x).movedim(3, -1),
-            self._folded(self.angular, x, "b 1 1 h w (u v c)"),
-            self._folded(epi, x, "b u 1 h w (v c)"),
-            self._folded(epi, x, "b v 1 w h (u c)"),
-        ]
-        return self.output(self.fusion(torch.cat(branches, -1).movedim(-1, 3)), x)
+        def joined(views: Tensor, *branches: Tensor) -> Tensor:
+            return self.output(self.fusion(join_channels([self.spatial(views), *branches])), views)
 
-    def _folded(self, layers: Any, x: Tensor, pattern: str) -> Tensor:
-        """Run `layers` on `x` as `pattern` arranges it, and unfold the result to (B, U, V, H, W, C)."""
-        y = layers(rearrange(x, f"b u v c h w -> {pattern}").movedim(-1, 3)).movedim(3, -1)
-        return rearrange(y, f"{pattern} -> b u v h w c", u=self.side, v=self.side)
+        angular = in_pieces(partial(_folded, self.angular, "b 1 1 h w (u v c)"), "uv", x)
+        horizontal = in_pieces(partial(_folded, epi, "b u 1 h w (v c)"), "vw", x)
+        vertical = in_pieces(partial(_folded, epi, "b v 1 w h (u c)"), "uh", x)
+        return in_pieces(joined, "hw", x, angular, horizontal, vertical, width=2 * CHANNELS)
+
+
+def _folded(layers: Callable[[Tensor], Tensor], pattern: str, x: Tensor) -> Tensor:
+    """Run `layers` on `x` as `pattern` arranges it, and unfold the result."""
+    y = layers(rearrange(x, f"b u v c h w -> {pattern}").movedim(-1, 3)).movedim(3, -1)
+    return rearrange(y, f"{pattern} -> b u v c h w", u=x.shape[1], v=x.shape[2])

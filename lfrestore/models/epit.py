@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from torch import Tensor, nn
 
 from ..checkpoints import CheckpointFormat, Key
-from ..ops import ConvStack, EPITransformer
+from ..ops import ConvStack, EPITransformer, Reconstructor
 from ..registry import register_model
 from .basiclfsr_keys import CHANNELS, end_keys, layer_keys, scale_in, stack_keys
 from .interpolation import Interpolation
-from .layers import Extractor, Reconstructor, check_luma
+from .layers import Extractor, check_luma
 
 
 def _basiclfsr_keys(model: "EPIT") -> Iterator[Key]:

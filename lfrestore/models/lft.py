@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from ..checkpoints import CheckpointFormat, Key, State, arguments_in_name
-from ..ops import PlaneConv
+from ..ops import PlaneConv, Reconstructor
 from ..ops.transformer import TokenLinear, WindowLayer
 from ..ops.windows import over_planes
 from ..registry import register_model
 from ..spec import ModelSpec
 from .basiclfsr_keys import CHANNELS, end_keys, layer_keys, scale_in
 from .interpolation import Interpolation
-from .layers import Extractor, Reconstructor, check_luma
+from .layers import Extractor, check_luma
 
 _HEADS, _WINDOW, _LONGEST_WAVE = 8, 5, 10_000
 

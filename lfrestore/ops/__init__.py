@@ -6,6 +6,7 @@ from .conv import PlaneConv, plane_conv
 from .cost import cost_volume
 from .dispatch import backend
 from .layers import ConvFeedForward, ConvStack, MultiPatternConv, SASepConv
+from .reconstruction import Reconstructor, reconstruct
 from .reshape import from_epi, from_macropixel, from_mosaic, to_epi, to_macropixel, to_mosaic
 from .resize import resize
 from .statistics import frame_mean
@@ -21,6 +22,7 @@ __all__ = [
     "EPITransformer",
     "MultiPatternConv",
     "PlaneConv",
+    "Reconstructor",
     "SASepConv",
     "angular_self_attention",
     "backend",
@@ -32,6 +34,7 @@ __all__ = [
     "from_mosaic",
     "occlusion_maps",
     "plane_conv",
+    "reconstruct",
     "resize",
     "rgb_to_luma",
     "rgb_to_ycbcr",

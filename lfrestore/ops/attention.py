@@ -3,10 +3,11 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .conv import plane_conv
 from .dispatch import uses_kernel
+from .pieces import in_pieces
 from .statistics import frame_mean
 from .tensors import autocast_input, check_light_field
 
@@ -26,7 +27,7 @@ def angular_self_attention(x: Tensor, value_weight: Tensor, output_weight: Tenso
     torch.Size([1, 3, 5, 4, 8, 6])
     """
     check_light_field(x, "angular_self_attention")
-    batch, rows, columns, channels, height, width = x.shape
+    channels = x.shape[3]
     if not value_weight.shape == output_weight.shape == (channels, channels):
         raise ValueError(
             f"angular_self_attention on {channels} channels expects two ({channels}, {channels}) weights, "
@@ -38,15 +39,20 @@ def angular_self_attention(x: Tensor, value_weight: Tensor, output_weight: Tenso
         attention = (means @ means.mT / math.sqrt(channels)).softmax(-1)
         # Both projections act on channels alone, so they fold into one and commute with the mixing of views.
         projection = output_weight.to(means.dtype) @ value_weight.to(means.dtype)
-        views = x.movedim(3, -1).reshape(batch, rows * columns, height * width, channels).contiguous()
         if uses_kernel(x):
             from .kernels.attention import fused_view_mixing
 
-            y = fused_view_mixing(views, attention, projection)
-        else:
-            mixed = attention.to(x.dtype) @ views.flatten(2)
-            y = views + F.linear(mixed.view_as(views), projection.to(x.dtype))
-    return y.view(batch, rows, columns, height, width, channels).movedim(-1, 3)
+            views = x.movedim(3, -1).flatten(3, 4).flatten(1, 2).contiguous()
+            return fused_view_mixing(views, attention, projection).view(x.movedim(3, -1).shape).movedim(-1, 3)
+
+        def mixed(piece: Tensor, shares: Tensor) -> Tensor:
+            views = piece.movedim(3, -1)
+            y = shares[..., 0, 0].flatten(1, 2).to(x.dtype) @ views.flatten(3).flatten(1, 2)
+            return plane_conv(y.view(views.shape).movedim(-1, 3), projection[..., None, None], residual=piece)
+
+        # As a light field, so that each piece gets its own scenes' attention.
+        shares = attention.unflatten(1, x.shape[1:3])[..., None, None].expand(-1, -1, -1, -1, *x.shape[4:])
+        return in_pieces(mixed, "uv", x, shares)
 
 
 class AngularSelfAttention(nn.Module):

@@ -9,11 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .dispatch import uses_kernel
-from .tensors import autocast_input, channels_innermost, check_light_field
+from .pieces import in_pieces
+from .tensors import DIMS, autocast_input, channels_innermost, check_light_field
 
 Activation = Literal["relu", "leaky_relu"] | None
 
-_DIMS = {"u": 1, "v": 2, "h": 4, "w": 5}
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 def plane_conv(
@@ -58,10 +59,22 @@ def plane_conv(
 
         return fused_plane_conv(x, weight, plane, bias, dilations, slope, residual)
 
+    def convolved(piece: Tensor, added: Tensor | None) -> Tensor:
+        y = _convolved(piece, weight, plane, bias, dilations, slope)
+        # An activation's gradient needs its output as it was.
+        return y if added is None else y + added if y.requires_grad and slope != 1 else y.add_(added)
+
+    reach = "".join(axis for axis, count in zip(plane, weight.shape[2:], strict=True) if count > 1)
+    return channels_innermost(in_pieces(convolved, reach, x, residual, width=len(weight)))
+
+
+def _convolved(
+    x: Tensor, weight: Tensor, plane: str, bias: Tensor | None, dilations: list[int], slope: float
+) -> Tensor:
     # The fourth axis joins the batch, and the other three get the weight's taps or a single one.
     idle = next(axis for axis in "uvhw" if axis not in plane)
     volume = "uvhw".replace(idle, "")
-    order = [0, _DIMS[idle], *(_DIMS[axis] for axis in volume), 3]
+    order = [0, DIMS[idle], *(DIMS[axis] for axis in volume), 3]
     weight_axes = plane + "".join(axis for axis in volume if axis not in plane)
     taps = weight.reshape(*weight.shape, *[1] * (3 - len(plane)))
     taps = taps.permute(0, 1, *(2 + weight_axes.index(axis) for axis in volume))
@@ -71,17 +84,19 @@ def plane_conv(
     if x.is_cpu and x.dtype == torch.bfloat16 and folded.shape[2] <= 2 * padding[0]:
         # oneDNN's bfloat16 weight gradient is garbage when the first axis is shorter than its taps.
         folded, padding[0] = F.pad(folded, [0] * 6 + [padding[0]] * 2), 0
-    y = F.conv3d(
-        folded.flatten(0, 1).movedim(-1, 1),
-        taps.to(x.dtype),
-        None if bias is None else bias.to(x.dtype),
-        padding=padding,
-        dilation=spacing,
-    )
+    operands = folded.flatten(0, 1).movedim(-1, 1), taps.to(x.dtype), None if bias is None else bias.to(x.dtype)
+    y = convolution(*operands, padding, spacing)
     if slope != 1:
         y = F.leaky_relu(y, slope, inplace=True)
-    y = y.movedim(1, -1).unflatten(0, folded.shape[:2]).movedim([0, 1, 2, 3, 4, 5], order)
-    return channels_innermost(y if residual is None else residual + y)
+    return y.movedim(1, -1).unflatten(0, folded.shape[:2]).movedim([0, 1, 2, 3, 4, 5], order)
+
+
+def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, padding: list[int], dilation: list[int]) -> Tensor:
+    """`conv2d` or `conv3d`. PyTorch would give a batch of one, or a 1x1, to code up to ten times slower than oneDNN."""
+    ones = [1] * len(padding)
+    if _HAS_ONEDNN and x.is_cpu and x.dtype == torch.float32 and x.numel() and not torch.compiler.is_compiling():
+        return torch.mkldnn_convolution(x, weight, bias, padding, ones, dilation, 1)
+    return (F.conv2d if len(ones) == 2 else F.conv3d)(x, weight, bias, ones, padding, dilation)
 
 
 class PlaneConv(nn.Module):

@@ -1,12 +1,17 @@
 """OACC-Net's occlusion-aware cost volume."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from .tensors import check_light_field, precise_dtype
+from .dispatch import uses_kernel
+from .tensors import autocast_input, check_light_field, precise_dtype
 from .warp import warp_to_center
+
+_KERNEL_VIEWS, _KERNEL_SUMS = 128, 64
+_LONGEST_SHEAR = 16  # Bounds the padding.
 
 
 def cost_volume(
@@ -28,6 +33,7 @@ def cost_volume(
     torch.Size([1, 32, 9, 8, 6])
     """
     check_light_field(x, "cost_volume")
+    x = x if weight is None else autocast_input(x)
     batch, rows, columns, channels, height, width = x.shape
     if weight is not None and (weight.shape[0], *weight.shape[2:]) != (channels, rows, columns):
         raise ValueError(
@@ -39,12 +45,30 @@ def cost_volume(
                 f"cost_volume expects maps of shape {(batch, rows, columns, 1, height, width)}, got {tuple(maps.shape)}"
             )
         maps = (maps / maps.mean((1, 2), keepdim=True)).to(x.dtype)
-    x = x.contiguous()  # The sum over views reads one channel at a time.
+    if weight is not None and uses_kernel(x) and rows * columns <= _KERNEL_VIEWS and weight.shape[1] <= _KERNEL_SUMS:
+        from .kernels.cost import fused_costs
+
+        return fused_costs(x, weight, maps, [float(disparity) for disparity in disparities]).movedim(-1, 1)
     costs = []
+    for views in _shifted(x, disparities):
+        views = (views if maps is None else views * maps).flatten(4).flatten(1, 2).movedim(1, -1)
+        cost = views if weight is None else views @ weight.flatten(2).mT.to(x.dtype)
+        costs.append(cost.transpose(1, 2))
+    return torch.stack(costs, 1).flatten(3).unflatten(2, (height, width)).movedim(-1, 1)
+
+
+def _shifted(x: Tensor, disparities: Sequence[float]) -> Iterator[Tensor]:
+    """`warp_to_center` at each disparity. A whole number of pixels only shears the strides of the padded views."""
+    batch, rows, columns, _, height, width = x.shape
+    whole = [int(disparity) for disparity in disparities if disparity % 1 == 0 and abs(disparity) <= _LONGEST_SHEAR]
+    down, across = (max(map(abs, whole), default=0) * (count // 2) for count in (rows, columns))
+    padded = F.pad(x, [across, across, down, down]).contiguous()
+    b, u, v, c, h, w = padded.stride()
     for disparity in disparities:
-        plane = x.new_full((1,), disparity, dtype=precise_dtype(x))
-        views = warp_to_center(x, plane.expand(batch, height, width), "zeros")
-        views = (views if maps is None else views * maps).flatten(4).flatten(1, 2).transpose(1, 2)
-        cost = views if weight is None else weight.flatten(2).to(x.dtype) @ views
-        costs.append(cost.flatten(1, 2).mT)
-    return torch.stack(costs, 1).unflatten(2, (height, width)).movedim(-1, 1)
+        if disparity in whole:
+            d = int(disparity)
+            first = (down + d * (rows // 2)) * h + across + d * (columns // 2)
+            yield padded.as_strided(x.shape, (b, abs(u - d * h), abs(v - d * w), c, h, w), first)
+        else:
+            plane = x.new_full((1,), disparity, dtype=precise_dtype(x))
+            yield warp_to_center(x, plane.expand(batch, height, width), "zeros")

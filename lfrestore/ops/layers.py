@@ -6,7 +6,11 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from .conv import Activation, PlaneConv
-from .tensors import join_channels
+from .dispatch import uses_kernel
+from .pieces import in_pieces
+from .tensors import autocast_input, check_light_field, join_channels
+
+_KERNEL_CHANNELS = 128
 
 
 class ConvStack(nn.Module):
@@ -20,6 +24,7 @@ class ConvStack(nn.Module):
         self, widths: Sequence[int], plane: str = "hw", kernel_size: int = 3, activation: Activation = None
     ) -> None:
         super().__init__()
+        self.plane, self.width = plane.lower(), max(widths)
         self.convs = nn.ModuleList(
             PlaneConv(
                 before,
@@ -33,6 +38,9 @@ class ConvStack(nn.Module):
         )
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        return in_pieces(self._convolved, self.plane, x, residual, width=self.width)
+
+    def _convolved(self, x: Tensor, residual: Tensor | None) -> Tensor:
         *hidden, last = self.convs
         for conv in hidden:
             x = conv(x)
@@ -91,5 +99,14 @@ class MultiPatternConv(nn.Module):
         self.reduction = PlaneConv(5 * channels, out_channels or channels, kernel_size=1, bias=False, activation="relu")
 
     def forward(self, x: Tensor) -> Tensor:
-        branches = [conv(x) for conv in self.planes]
-        return self.reduction(join_channels([*branches, self.across(branches[2] + branches[3])]))
+        check_light_field(x, "MultiPatternConv")
+        x, (out_channels, joined) = autocast_input(x), self.reduction.weight.shape[:2]
+        if uses_kernel(x) and joined == 5 * x.shape[3] and out_channels <= _KERNEL_CHANNELS:
+            from .kernels.patterns import fused_patterns
+
+            return fused_patterns(x, [*self.planes, self.across], self.reduction.weight)
+        return in_pieces(self._joined, "hw", x, *(conv(x) for conv in self.planes[1:]), width=joined)
+
+    def _joined(self, x: Tensor, angular: Tensor, horizontal: Tensor, vertical: Tensor) -> Tensor:
+        branches = self.planes[0](x), angular, horizontal, vertical, self.across(horizontal + vertical)
+        return self.reduction(join_channels(branches))

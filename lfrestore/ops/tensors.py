@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+DIMS = {"u": 1, "v": 2, "h": 4, "w": 5}
+
 
 def check_light_field(x: Tensor, op: str) -> None:
     if x.ndim != 6:

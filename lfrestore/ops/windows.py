@@ -10,15 +10,17 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
+from .dispatch import uses_kernel
+from .pieces import in_pieces
 from .reshape import checked_epi_plane
-from .tensors import channels_innermost, check_light_field
+from .tensors import DIMS, autocast_input, channels_innermost, check_light_field
 
 Window = tuple[int | None, int | None]
 
 # Queries that go to one call of the attention. Smaller blocks waste less on keys outside their windows; larger
 # ones make fewer calls.
 _QUERIES_AT_ONCE = {"cpu": 32}
-_TOKENS_AT_ONCE = {"cpu": 2**13}
+_KERNEL_DEPTH = 64  # Channels a head.
 _LARGEST_BATCH = 2**15  # CUDA's fused attention has a grid axis, which ends at 65,535, for the batch.
 
 
@@ -41,10 +43,17 @@ def window_attention(
     torch.Size([1, 3, 5, 4, 8, 6])
     """
     check_light_field(query, "window_attention")
-    if not query.shape == key.shape == value.shape:
-        shapes = ", ".join(str(tuple(x.shape)) for x in (query, key, value))
-        raise ValueError(f"window_attention expects a query, key and value of one shape, got {shapes}")
+    query, key, value = operands = tuple(map(autocast_input, (query, key, value)))
+    if any(x.shape != query.shape or x.dtype != query.dtype for x in operands):
+        given = ", ".join(f"{tuple(x.shape)} {x.dtype}" for x in operands)
+        raise ValueError(f"window_attention expects a query, key and value of one shape and type, got {given}")
     check_attention(query.shape[3], heads, window)
+    if _kernel_fits(query, heads):
+        from .kernels.windows import fused_attention
+
+        dims = [1 + "uvhw".index(axis) for axis in _checked_plane(plane)]
+        tokens = query.movedim(3, -1), key.movedim(3, -1), value.movedim(3, -1)
+        return fused_attention(*tokens, dims, heads, window).movedim(-1, 3)
     return over_planes(partial(attend, heads=heads, window=window), plane, query, key, value)
 
 
@@ -76,17 +85,26 @@ def check_attention(channels: int, heads: int, window: Window) -> None:
 
 def over_planes(work: Callable[..., Tensor], plane: str, *operands: Tensor) -> Tensor:
     """Apply `work` to the planes of light fields, as tokens (N, rows, columns, C), a cache's worth at a time."""
-    axes = plane.lower()
+    axes = _checked_plane(plane)
     others = [axis for axis in "uvhw" if axis not in axes]
-    if len(axes) != 2 or len(others) != 2:
-        raise ValueError(f'plane must be two different letters of "uvhw", such as "uh"; got {plane!r}')
     tokens = f"(b {' '.join(others)}) {' '.join(axes)} c"
-    planes = [rearrange(x, f"b u v c h w -> {tokens}").contiguous() for x in operands]
-    at_once = max(1, _TOKENS_AT_ONCE.get(planes[0].device.type, 2**22) // planes[0][0, ..., 0].numel())
-    at_once = min(at_once, _LARGEST_BATCH)
-    results = [work(*chunk) for chunk in zip(*(x.split(at_once) for x in planes), strict=True)]
-    lengths = {axis: operands[0].shape["buvchw".index(axis)] for axis in others}
-    return channels_innermost(rearrange(_joined(results, 0), f"{tokens} -> b u v c h w", **lengths))
+
+    def on_tokens(*pieces: Tensor) -> Tensor:
+        result = work(*(rearrange(x, f"b u v c h w -> {tokens}").contiguous() for x in pieces))
+        return rearrange(result, f"{tokens} -> b u v c h w", **{axis: pieces[0].shape[DIMS[axis]] for axis in others})
+
+    return channels_innermost(in_pieces(on_tokens, axes, *operands, width=4 * operands[0].shape[3]))
+
+
+def _checked_plane(plane: str) -> str:
+    axes = plane.lower()
+    if len(axes) != 2 or sum(axis in axes for axis in DIMS) != 2:
+        raise ValueError(f'plane must be two different letters of "uvhw", such as "uh"; got {plane!r}')
+    return axes
+
+
+def _kernel_fits(x: Tensor, heads: int) -> bool:
+    return uses_kernel(x) and x.shape[3] <= _KERNEL_DEPTH * heads
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window) -> Tensor:
@@ -95,6 +113,13 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window
     A block of queries meets only the keys that some of it can reach. Which ones each query takes is a band of a few
     thousand booleans, the same for every inner block, so nothing grows with the square of the frame.
     """
+    if _kernel_fits(query, heads):
+        from .kernels.windows import fused_attention
+
+        return fused_attention(query, key, value, [1, 2], heads, window)
+    if query.is_cuda and len(query) > _LARGEST_BATCH:
+        batches = zip(*(x.split(_LARGEST_BATCH) for x in (query, key, value)), strict=True)
+        return torch.cat([attend(q, k, v, heads, window) for q, k, v in batches])
     lengths = query.shape[1:3]
     budget = _QUERIES_AT_ONCE.get(query.device.type, 256)
     columns = lengths[1] if window[1] is None else min(lengths[1], round((2 * budget) ** 0.5))

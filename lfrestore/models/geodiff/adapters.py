@@ -117,6 +117,11 @@ class AdaptedUNet(nn.Module):
                 block = self.unet.get_submodule(name)
                 hooks.enter_context(block.register_forward_hook(lambda _, __, output, change=change: change(output)))
             views = noisy.flatten(0, 2)
+            # All views attend to one prompt, so one copy of it is enough to make its keys and values from.
+            attentions = [layer for layer in self.unet.modules() if getattr(layer, "is_cross_attention", False)]
+            for layer in (projection for attention in attentions for projection in (attention.to_k, attention.to_v)):
+                hooks.enter_context(layer.register_forward_pre_hook(lambda _, x: x[0][:1]))
+                hooks.enter_context(layer.register_forward_hook(lambda _, __, y: y.expand(len(views), -1, -1)))
             return self.unet(views, timestep, prompt.expand(len(views), -1, -1)).sample.unflatten(0, leading)
 
 

@@ -10,6 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 from ...ops.blur import gaussian_blur
 from .adapters import zeroed
+from .norms import keep_channels_last
 
 _VALUES_AT_ONCE = {"cpu": 2**22, "cuda": 2**26}  # In one layer's features, unless one view has more.
 _BAND_SIGMAS = (0.8, 2.0)
@@ -66,6 +67,7 @@ class Autoencoder(nn.Module):
 
     def __init__(self, vae: Any, skip_width: int | None) -> None:
         super().__init__()
+        keep_channels_last(vae)
         self.vae = vae
         self.skips = None if skip_width is None else DetailSkips(vae, skip_width)
         self.factor: int = 2 ** (len(vae.config.block_out_channels) - 1)

@@ -6,11 +6,11 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from ...ops import ConvStack
+from ...ops import ConvStack, Reconstructor
 from ...registry import register_model
 from ...spec import ModelSpec
 from ..interpolation import Interpolation
-from ..layers import Extractor, Reconstructor, check_luma
+from ..layers import Extractor, check_luma
 from .layers import HybridBlock, MixLayer, ResidualBlock
 from .occlusion import coarse_sweep, estimate_maps, frozen_disparity_model
 
@@ -44,7 +44,7 @@ class OHT(nn.Module):
     ) -> None:
         super().__init__()
         self.bicubic = Interpolation(scale, "bicubic")
-        self.spec = ModelSpec(scale=scale, precisions=("fp16", "fp32"), working_values=8 * channels)
+        self.spec = ModelSpec(scale=scale, tile_margin=8, precisions=("fp16", "fp32"), working_values=6 * channels)
         self.extractor = Extractor(channels)
         self.mix = None if mix == "none" else MixLayer(channels, mix)
         planes = ["uh", "vw"] * (_BLOCKS // 2)

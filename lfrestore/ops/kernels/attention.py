@@ -114,8 +114,7 @@ def _tiling(x: Tensor) -> dict[str, int]:
     return {
         "BLOCK_V": block_size(x.shape[1], 32),
         "BLOCK_P": 8 // x.element_size(),
-        "BLOCK_C": block_size(x.shape[3], 64),
-        "num_warps": 4,
+        "BLOCK_C": block_size(x.shape[3], 128 // x.element_size()),
         "num_stages": 4 // x.element_size(),
     }
 

@@ -24,7 +24,7 @@ def _within(phase: tl.tensor, shift: tl.tensor, period: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _load_taps(
+def load_taps(
     rows: tl.tensor, live: tl.tensor, column: tl.tensor,
     phase0: tl.tensor, phase1: tl.tensor, phase2: tl.tensor,
     step0: tl.tensor, step1: tl.tensor, step2: tl.tensor,
@@ -67,7 +67,7 @@ def _conv_kernel(
     total = tl.zeros((BLOCK_P, BLOCK_O), tl.float32)
     for start in range(0, COLUMNS, BLOCK_K):
         column = start + tl.arange(0, BLOCK_K)
-        taps = _load_taps(
+        taps = load_taps(
             rows, live, column, phase0, phase1, phase2, step0, step1, step2, period0, period1, period2, C, K0, K1, K2
         )
         used = (column < COLUMNS)[:, None] & (out < OUT)[None, :]
@@ -112,7 +112,7 @@ def _weight_gradient_kernel(
     for start in range(0, SHARE, BLOCK_P):
         live = first + start < pixels
         pixel = (first + start).to(tl.int64)
-        taps = _load_taps(
+        taps = load_taps(
             x + pixel * C, live, column,
             phase0, phase1, phase2, step0, step1, step2, period0, period1, period2, C, K0, K1, K2,
         )  # fmt: skip
@@ -131,7 +131,6 @@ def _forward_tiling(columns: int, out_channels: int, item_size: int) -> dict[str
         "BLOCK_P": 128,
         "BLOCK_K": block_size(columns, 128 // item_size),
         "BLOCK_O": block_size(out_channels, 64),
-        "num_warps": 4,
         "num_stages": 3,
     }
 
@@ -141,7 +140,6 @@ def _gradient_tiling(columns: int, out_channels: int, item_size: int) -> dict[st
         "BLOCK_P": 128 // item_size,
         "BLOCK_K": block_size(columns, 128),
         "BLOCK_O": block_size(out_channels, 64),
-        "num_warps": 4,
         "num_stages": 3,
     }
 
@@ -150,7 +148,7 @@ _GRADIENT_PROGRAMS = 1024  # Enough to fill a large GPU, and few enough that the
 
 
 @torch.library.custom_op("lfrestore::plane_conv", mutates_args=())
-def _conv(
+def convolve(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
@@ -176,7 +174,7 @@ def _conv(
     return y
 
 
-@_conv.register_fake
+@convolve.register_fake
 def _(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
     return x.new_empty(x.shape[0], weight.shape[0])
 
@@ -219,14 +217,23 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     grad = grad.contiguous()
     if ctx.needs_input_grad[0]:
         # Walking the taps backwards is the same as flipping them.
-        grad_x = _conv(grad, weight.transpose(0, 1), None, None, [-step for step in ctx.steps], ctx.periods, 1.0)
+        grad_x = convolve(grad, weight.transpose(0, 1), None, None, [-step for step in ctx.steps], ctx.periods, 1.0)
     if ctx.needs_input_grad[1]:
         grad_weight = weight_gradient(x, grad, weight.shape[2:], ctx.steps, ctx.periods)
     grad_bias = grad.sum(0, dtype=torch.float32) if ctx.has_bias else None
     return grad_x, grad_weight, grad_bias, grad_residual, None, None, None
 
 
-_conv.register_autograd(_backward, setup_context=_save)
+convolve.register_autograd(_backward, setup_context=_save)
+
+
+def plane_geometry(x: Tensor, plane: str, dilations: list[int]) -> tuple[list[int], list[int]]:
+    """Three steps and three periods, of which any past the plane's axes are 1."""
+    _, rows, columns, _, height, width = x.shape
+    spans = [rows * columns * height * width, columns * height * width, height * width, width, 1]
+    axes, unused = ["uvhw".index(axis) for axis in plane], [1] * (3 - len(plane))
+    steps = [spans[axis + 1] * dilation for axis, dilation in zip(axes, dilations, strict=True)]
+    return steps + unused, [spans[axis] for axis in axes] + unused
 
 
 def fused_plane_conv(
@@ -242,16 +249,12 @@ def fused_plane_conv(
         # The backward pass reads the activation's sign from the output, and a residual would hide it.
         return fused_plane_conv(x, weight, plane, bias, dilations, slope, None) + residual
     batch, rows, columns, channels, height, width = x.shape
-    spans = [rows * columns * height * width, columns * height * width, height * width, width, 1]
-    axes = ["uvhw".index(axis) for axis in plane]
-    unused = [1] * (3 - len(plane))
-    y = _conv(
+    y = convolve(
         x.movedim(3, -1).reshape(-1, channels),
-        weight.reshape(*weight.shape, *unused),
+        weight.reshape(*weight.shape, *[1] * (3 - len(plane))),
         bias,
         None if residual is None else residual.movedim(3, -1).flatten(0, 4),
-        [spans[axis + 1] * dilation for axis, dilation in zip(axes, dilations, strict=True)] + unused,
-        [spans[axis] for axis in axes] + unused,
+        *plane_geometry(x, plane, dilations),
         slope,
     )
     return y.view(batch, rows, columns, height, width, weight.shape[0]).movedim(-1, 3)

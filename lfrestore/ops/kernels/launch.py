@@ -1,5 +1,6 @@
 """What the kernels' launchers share."""
 
+import functools
 from typing import Any
 
 import torch
@@ -10,8 +11,15 @@ from ...devices import tf32_convolutions
 
 def launch(kernel: Any, programs: int, first: Tensor, *args: Any, **options: Any) -> None:
     """Run `kernel` on the device of its first argument, which need not be the current one."""
+    options.setdefault("num_warps", 2 * first.element_size())  # On four warps, float32 blocks spill their registers.
     with torch.cuda.device_of(first):
         kernel[(programs,)](first, *args, **options)
+
+
+@functools.lru_cache(maxsize=256)
+def constants(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """A small table for a kernel to read. It is kept, since sending one makes Python wait for the GPU."""
+    return torch.tensor(values, dtype=dtype, device=device)
 
 
 def blocks(length: int, block: int) -> int:

@@ -32,7 +32,7 @@ def _locate(
 
 
 @triton.jit
-def _axis(
+def along_axis(
     pixel: tl.tensor, d: tl.tensor, step: tl.tensor, length: tl.tensor, BORDER: tl.constexpr
 ) -> tuple[tl.tensor, ...]:
     """Along one axis: the lower neighbour, the fraction towards the next, and the position's derivative in `d`."""
@@ -46,7 +46,7 @@ def _axis(
 
 
 @triton.jit
-def _corner(
+def corner_at(
     y: tl.tensor, x: tl.tensor, height: tl.tensor, width: tl.tensor, stride_h: tl.tensor, stride_w: tl.tensor
 ) -> tuple[tl.tensor, ...]:
     return y.to(tl.int64) * stride_h + x.to(tl.int64) * stride_w, (y >= 0) & (y < height) & (x >= 0) & (x < width)
@@ -69,7 +69,7 @@ def _sample(
     value = tl.zeros(mask.shape, tl.float32)
     along_y, along_x = value, value
     for corner in tl.static_range(4):
-        offset, inside = _corner(y + corner // 2, x + corner % 2, height, width, stride_h, stride_w)
+        offset, inside = corner_at(y + corner // 2, x + corner % 2, height, width, stride_h, stride_w)
         sample = tl.load(planes + offset, mask & inside, other=0.0).to(tl.float32)
         wy, wx = fy if corner // 2 else 1 - fy, fx if corner % 2 else 1 - fx
         value += sample * wy * wx
@@ -91,11 +91,11 @@ def _warp_kernel(
     `x` has any strides. `out`, `grad` and `grad_x` are dense (B, U, V, C, H, W); `grad_disparity` is (B, U, V, H, W).
     """
     view, batch, u, v, pixel, live, d = _locate(disparity, rows, columns, height, width, BLOCK_P)
-    y0, fy, y_slope = _axis(pixel // width, d, u - rows // 2, height, BORDER)
-    x0, fx, x_slope = _axis(pixel % width, d, v - columns // 2, width, BORDER)
+    y0, fy, y_slope = along_axis(pixel // width, d, u - rows // 2, height, BORDER)
+    x0, fx, x_slope = along_axis(pixel % width, d, v - columns // 2, width, BORDER)
     area = height.to(tl.int64) * width
     source = x + batch * stride_b + u * stride_u + v * stride_v
-    here, _ = _corner(pixel // width, pixel % width, height, width, stride_h, stride_w)
+    here, _ = corner_at(pixel // width, pixel % width, height, width, stride_h, stride_w)
     centre = x + batch * stride_b + (rows // 2).to(tl.int64) * stride_u + (columns // 2).to(tl.int64) * stride_v + here
 
     if OCCLUSION:
@@ -133,7 +133,7 @@ def _warp_kernel(
                     upstream = tl.load(grad + plane + pixel, mask, other=0.0).to(tl.float32)
                 towards_disparity += tl.sum(upstream * (along_y * y_slope + along_x * x_slope), 1, keep_dims=True)
                 for corner in tl.static_range(4):
-                    offset, inside = _corner(y0 + corner // 2, x0 + corner % 2, height, width, width, 1)
+                    offset, inside = corner_at(y0 + corner // 2, x0 + corner % 2, height, width, width, 1)
                     share = (fy if corner // 2 else 1 - fy) * (fx if corner % 2 else 1 - fx)
                     tl.atomic_add(grad_x + plane + offset, upstream * share, mask & inside & (share != 0), "relaxed")
         if grad_disparity is not None:

@@ -1,0 +1,73 @@
+"""The last layers of OHT, EPIT and LFT, which turn features into enlarged views."""
+
+import math
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .conv import PlaneConv, plane_conv
+from .dispatch import uses_kernel
+from .pieces import in_pieces
+from .tensors import autocast_input, check_light_field, precise_dtype
+
+_SLOPE = 0.2
+_KERNEL_CHANNELS, _KERNEL_SCALE = 128, 6
+
+
+def reconstruct(x: Tensor, expansion: Tensor, output: Tensor) -> Tensor:
+    """A 1x1 convolution to C·r² channels, LeakyReLU(0.2), a pixel shuffle, and a 3x3 convolution to one channel.
+
+    The C·r² channels are never shuffled, nor held for more than a few pixels: each pixel turns its own into an
+    (r + 2)² patch of the output, and the patches are added where they overlap.
+
+    Args:
+        x: (B, U, V, C, H, W), with any strides.
+        expansion: (r²·C, C, 1, 1), whose outputs are ordered (row, column, C).
+        output: (1, C, 3, 3).
+
+    Returns:
+        (B, U, V, 1, r·H, r·W), in float32 at least.
+
+    >>> import torch
+    >>> reconstruct(torch.rand(1, 3, 5, 4, 8, 6), torch.rand(16, 4, 1, 1), torch.rand(1, 4, 3, 3)).shape
+    torch.Size([1, 3, 5, 1, 16, 12])
+    """
+    check_light_field(x, "reconstruct")
+    channels, height, width = x.shape[3:]
+    scale = math.isqrt(expansion.shape[0] // channels)
+    if expansion.shape != (scale**2 * channels, channels, 1, 1) or output.shape != (1, channels, 3, 3):
+        raise ValueError(
+            f"reconstruct on {channels} channels expects weights of shapes (r²·{channels}, {channels}, 1, 1) and "
+            f"(1, {channels}, 3, 3), got {tuple(expansion.shape)} and {tuple(output.shape)}"
+        )
+    x = autocast_input(x)
+    side = scale + 2
+    # The filter at each of a patch's r² places: (r²·C, side²).
+    places = F.unfold(F.pad(output.transpose(0, 1), [scale - 1] * 4), scale)
+    to_patch = places.flip(2).transpose(0, 1).flatten(0, 1)
+    if uses_kernel(x) and channels <= _KERNEL_CHANNELS and scale <= _KERNEL_SCALE:
+        from .kernels.reconstruction import fused_two_layers
+
+        patches = fused_two_layers(x.movedim(3, -1).flatten(0, 4), expansion.flatten(1), to_patch, _SLOPE)
+    else:
+        second = to_patch.T[..., None, None]
+
+        def two_layers(piece: Tensor) -> Tensor:
+            return plane_conv(plane_conv(piece, expansion, activation="leaky_relu", negative_slope=_SLOPE), second)
+
+        patches = in_pieces(two_layers, "", x, width=len(expansion)).movedim(3, -1)
+    columns = patches.reshape(-1, height * width, side**2).mT.to(precise_dtype(x))
+    views = F.fold(columns, (scale * height, scale * width), side, padding=1, stride=scale)
+    return views.unflatten(0, x.shape[:3])
+
+
+class Reconstructor(nn.Module):
+    """`reconstruct` with its weights: (B, U, V, channels, H, W) to (B, U, V, 1, scale·H, scale·W)."""
+
+    def __init__(self, channels: int, scale: int) -> None:
+        super().__init__()
+        self.expansion = PlaneConv(channels, channels * scale**2, kernel_size=1, bias=False)
+        self.output = nn.Conv2d(channels, 1, 3, padding=1, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return reconstruct(x, self.expansion.weight, self.output.weight)

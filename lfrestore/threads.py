@@ -1,0 +1,28 @@
+"""Keeping the cores busy. OpenCV, NumPy, h5py and PyTorch release the interpreter's lock, so threads are enough."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+
+
+def for_each(work: Callable[[_Item], object], items: Iterable[_Item], done: Callable[[], object] = bool) -> None:
+    """On as many threads as PyTorch has. An error or Ctrl-C drops whatever has not begun."""
+    pool = ThreadPoolExecutor(torch.get_num_threads())
+    try:
+        for _ in pool.map(work, items):
+            done()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def read_ahead(read: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[tuple[_Item, Future[_Result]]]:
+    """Each item with its reading, while the next one is read."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = [pool.submit(read, item) for item in items[:1]]
+        for index, item in enumerate(items):
+            coming += [pool.submit(read, later) for later in items[index + 1 : index + 2]]
+            yield item, coming.pop(0)
