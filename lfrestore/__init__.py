@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from .inference import OrientationWarning, restore, survey
     from .io import load, save
     from .lightfield import LightField
-    from .registry import create_model, list_models, load_model, register_model, save_model
+    from .listing import list_models
+    from .registry import create_model, load_model, register_model, save_model
     from .spec import ModelSpec
     from .training import train
 
@@ -49,7 +50,7 @@ _HOMES = {
     "OrientationWarning": "inference",
     "create_model": "registry",
     "evaluate": "evaluation",
-    "list_models": "registry",
+    "list_models": "listing",
     "load": "io",
     "load_model": "registry",
     "register_model": "registry",
@@ -62,12 +63,16 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _resolve(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # Or editors would take any misspelt name for a lazy one.
+    __getattr__ = _resolve
 
 
 def __dir__() -> list[str]:

@@ -1,14 +1,14 @@
 """The `LightField` container."""
 
-import math
-import re
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
 from einops import rearrange
 from torch import Tensor
+
+from .axes import axis_names, central_slices, grid_of_count, only_order, picked
 
 _PEAKS = {torch.uint8: 255, torch.uint16: 65535}
 
@@ -21,8 +21,11 @@ class LightField:
         data: (U, V, C, H, W), float32 RGB or grey in [0, 1]. U is the view row and V the view column.
         disparity: (H, W) on the centre view in pixels per view step, where it is known.
 
-    >>> LightField(torch.rand(3, 5, 1, 8, 6))
-    LightField(3x5 views of 8x6, grey, cpu)
+    In a notebook, one shows itself in a viewer. Index it by view and pixel, as `[u, v, y, x]`:
+
+    >>> light_field = LightField(torch.rand(3, 5, 1, 8, 6))
+    >>> light_field[:, 1:4, :4]
+    LightField(3x3 views of 4x6, grey, cpu)
     """
 
     data: Tensor
@@ -94,6 +97,44 @@ class LightField:
         """The `views` = (U, V) around the same centre view, sharing memory. None keeps them all."""
         return LightField(self.data[central_slices(self.grid, views)], self.disparity)
 
+    def __getitem__(self, index: Any) -> "LightField":
+        """`[u, v, y, x]`, where a whole number keeps its axis. Memory is shared unless a step is negative.
+
+        The disparity is kept where it stays true: with the same centre view, and the same steps down as across.
+        """
+        given = list(index) if isinstance(index, tuple) else [index]
+        gap = next((place for place, part in enumerate(given) if part is ...), len(given))
+        before, after = given[:gap], given[gap + 1 :]
+        if len(before + after) > 4:
+            raise IndexError("a LightField is indexed as [u, v, y, x]; for channels, index its data")
+        parts = before + [slice(None)] * (4 - len(before + after)) + after
+        u, v, y, x = map(picked, parts, (*self.grid, *self.size), "uvyx")
+        same_centre = (u[len(u) // 2], v[len(v) // 2]) == (self.grid[0] // 2, self.grid[1] // 2)
+        factors = {views.step / pixels.step for views, pixels in ((u, y), (v, x)) if len(views) > 1}
+        disparity = None
+        if self.disparity is not None and same_centre and len(factors) <= 1:
+            disparity = _taken(self.disparity, y, x) * next(iter(factors), 1 / abs(x.step))
+        return LightField(_taken(self.data, u, v, range(self.channels), y, x), disparity)
+
+    def to(self, device: torch.device | str) -> "LightField":
+        """On another device, with its disparity."""
+        return LightField(self.data.to(device), None if self.disparity is None else self.disparity.to(device))
+
+    def numpy(self, axes: str = "u v c h w") -> np.ndarray:
+        """The views as float32, with their `axes` named as in `from_array`. On the CPU it may share their memory.
+
+        >>> LightField(torch.rand(3, 5, 3, 8, 6)).numpy("u v h w c").shape
+        (3, 5, 8, 6, 3)
+        """
+        names = axis_names(axes)
+        if "c" not in names and self.channels != 1:
+            raise ValueError(f"RGB views need a c among their axes, got {axes!r}")
+        pattern = f"u v {'c' if 'c' in names else '1'} h w -> {' '.join(names).replace('n', '(u v)')}"
+        return rearrange(self.data.numpy(force=True), pattern)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
+
     def check_values(self) -> None:
         check_range(self.data.amin().item(), self.data.amax().item(), "rescale them first")
 
@@ -108,10 +149,31 @@ class LightField:
     def __repr__(self) -> str:
         return f"LightField({self.summary}, {self.data.device})"
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        from .viz import viewer
 
-def as_light_field(value: LightField | Tensor) -> LightField:
-    """A `LightField` as it is, or one around a (U, V, C, H, W) tensor."""
-    return value if isinstance(value, LightField) else LightField(value)
+        return viewer(self)._repr_mimebundle_(**options)
+
+
+LightFieldLike: TypeAlias = LightField | Tensor | np.ndarray
+
+
+def _taken(x: Tensor, *places: range) -> Tensor:
+    x = x[tuple(slice(min(each), max(each) + 1, abs(each.step)) for each in places)]
+    backwards = [dim for dim, each in enumerate(places) if each.step < 0]
+    return x.flip(backwards) if backwards else x
+
+
+def as_light_field(value: LightFieldLike) -> LightField:
+    """From a tensor or an array whose shape leaves no doubt about its axes. Float32 (U, V, C, H, W) is not copied."""
+    if isinstance(value, LightField):
+        return value
+    if not isinstance(value, Tensor | np.ndarray):
+        raise ValueError(f"expected a LightField, a tensor or an array, got {type(value).__name__}; `load` reads files")
+    value = value[0] if value.ndim == 6 and len(value) == 1 else value
+    if isinstance(value, Tensor) and value.dtype == torch.float32 and value.ndim == 5 and value.shape[2] in (1, 3):
+        return LightField(value)
+    return LightField.from_array(value, only_order(tuple(value.shape), "LightField.from_array(x, axes)"))
 
 
 def check_range(low: float, high: float, advice: str) -> None:
@@ -120,40 +182,3 @@ def check_range(low: float, high: float, advice: str) -> None:
         raise ValueError("the light field holds NaN or infinite values; replace them, as with torch.nan_to_num")
     if low < -0.5 or high > 1.5:
         raise ValueError(f"expected values in [0, 1], got [{low:.4g}, {high:.4g}]; {advice}")
-
-
-def axis_names(axes: str, shape: tuple[int, ...]) -> list[str]:
-    """The letters of text such as "u v h w c", once it is sure that they can name the axes of `shape`."""
-    names = list(re.sub(r"[\s,]", "", axes.lower()))
-    if "".join(sorted(names)).removeprefix("c") not in ("huvw", "hnw") or len(names) != len(shape):
-        raise ValueError(
-            f'axes must name each of u, v, h, w and, unless grey, c once, as in "u v h w c", or n for a list of views; '
-            f"got {axes!r} for shape {shape}"
-        )
-    return names
-
-
-def grid_of_count(count: int, grid: tuple[int, int] | None) -> tuple[int, int]:
-    """The grid of a row-major list of views: the one given, or else a square."""
-    rows, columns = grid or (math.isqrt(count),) * 2
-    if rows * columns != count:
-        expected = f"a {rows}x{columns} grid" if grid else "a square grid"
-        raise ValueError(f"{count} numbered views do not fill {expected}; pass grid=(U, V) (--grid UxV)")
-    return rows, columns
-
-
-def central_slices(grid: tuple[int, int], views: tuple[int, int] | None) -> tuple[slice, slice]:
-    """Where the central `views` lie in `grid`. The centre view stays the centre, so a disparity map stays true."""
-    views = grid if views is None else views
-    if np.shape(views) != (2,) or not all(1 <= wanted <= held for wanted, held in zip(views, grid, strict=True)):
-        raise ValueError(f"views= (--views) must be a pair (U, V) within the {grid[0]}x{grid[1]} grid, got {views}")
-    top, left = grid[0] // 2 - views[0] // 2, grid[1] // 2 - views[1] // 2
-    return slice(top, top + views[0]), slice(left, left + views[1])
-
-
-def parse_grid(text: str) -> tuple[int, int]:
-    """(U, V) from text such as "5x5"."""
-    match = re.fullmatch(r"([1-9]\d*)[xX]([1-9]\d*)", text.strip())
-    if match is None:
-        raise ValueError(f"a grid of views is written UxV, as in 5x5; got {text!r}")
-    return int(match[1]), int(match[2])

@@ -42,7 +42,7 @@ def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> tor
     size = math.prod(shape) * dtype.itemsize
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     storage = torch.from_numpy(memory[-memory.ctypes.data % _CACHE_LINE :][:size]).untyped_storage()
-    return torch.empty(0, dtype=dtype, device=device).set_(storage, 0, shape)
+    return torch.empty(0, dtype=dtype, device=device).set_(storage).view(*shape)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

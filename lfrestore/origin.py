@@ -139,3 +139,7 @@ def unwrapped(model: nn.Module) -> nn.Module:
 
 def _origin(model: nn.Module) -> _Origin | None:
     return unwrapped(model).__dict__.get(_ATTRIBUTE)
+
+
+def count_parameters(model: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())

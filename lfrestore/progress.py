@@ -2,11 +2,14 @@
 
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tqdm.auto import tqdm
+# In a notebook without widgets, tqdm complains before it falls back on text.
+with warnings.catch_warnings(action="ignore"):
+    from tqdm.auto import tqdm
 
 _QUIET_SECONDS = 2.0
 _SECONDS_BETWEEN_LOGGED_BARS = 10.0
@@ -18,9 +21,12 @@ _open_bars: list[object] = []
 def progress_bar(label: str, total: float, **options: Any) -> Iterator[tqdm]:
     """A bar that shows, and keeps its clock running, even while one long step is under way."""
     finished = threading.Event()
+    if options.get("disable"):
+        yield tqdm(disable=True)
+        return
     if not sys.stderr.isatty() and "ipykernel" not in sys.modules:
         # A log file keeps every redrawing, so it gets few, and only of the outermost bar.
-        options |= {"mininterval": _SECONDS_BETWEEN_LOGGED_BARS, "disable": options.get("disable") or bool(_open_bars)}
+        options |= {"mininterval": _SECONDS_BETWEEN_LOGGED_BARS, "disable": bool(_open_bars)}
 
     def tick() -> None:
         while not finished.wait(_QUIET_SECONDS / 4):

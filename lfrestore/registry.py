@@ -16,7 +16,7 @@ from torch import nn
 from .checkpoints import State, is_checkpoint, load_checkpoint, read_checkpoint
 from .files import PathLike
 from .origin import Builder, describe, note_weights, noting_origin, rename, unwrapped
-from .spec import TASKS, ModelSpec
+from .spec import ModelSpec
 from .suggest import unknown_name
 from .weights import WeightsRecord, check_fit, read_record, read_state, shipped_files, shipped_weights, write_weights
 
@@ -78,17 +78,9 @@ def backbone_for(weights: PathLike, backbone: PathLike | None) -> PathLike | Non
     return backbone if backbone is not None and takes_argument(model_in(weights), "backbone") else None
 
 
-def list_models(task: str | None = None, *, pretrained: bool = False) -> list[str]:
-    """The registered names: all, those for one `task`, or those with shipped weights.
-
-    >>> list_models("disparity")
-    ['oacc', 'plane_sweep']
-    """
-    if task is not None and task not in TASKS:
-        raise unknown_name("task", task, TASKS)
+def registered_names() -> list[str]:
     _load_plug_ins()
-    names = sorted(name for name, entry in _entries.items() if task in (None, entry.spec.task))
-    return [name for name in names if not pretrained or shipped_weights(name)]
+    return sorted(_entries)
 
 
 def create_model(

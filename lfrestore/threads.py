@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import torch
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def for_each(work: Callable[[_Item], object], items: Iterable[_Item], done: Callable[[], object] = bool) -> None:

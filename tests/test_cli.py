@@ -1,15 +1,15 @@
 import itertools
 import json
 import re
-import subprocess
-import sys
+import signal
+import threading
 
 import pytest
 import torch
-from PIL import Image
 
 import lfrestore as lfr
 from lfrestore.cli import app, main
+from lfrestore.cli.options import Reading
 
 
 @pytest.fixture
@@ -25,15 +25,6 @@ def run(tmp_path, monkeypatch, capfd):
         return stop.value.code, printed.out, printed.err
 
     return run
-
-
-def test_demo_beats_bicubic_and_keeps_an_earlier_picture(tmp_path):
-    (tmp_path / "demo.png").write_text("mine")
-    printed = subprocess.check_output([sys.executable, "-m", "lfrestore", "demo", "-o", tmp_path], text=True)
-    bicubic, oht, wet, cleared = map(float, re.findall(r"PSNR ([\d.]+) dB", printed))
-    assert oht > bicubic + 3 and cleared > wet + 3
-    assert (tmp_path / "demo.png").read_text() == "mine"
-    assert Image.open(tmp_path / "demo-2.png").width > 2 * 384
 
 
 def test_restore_writes_what_python_returns(run):
@@ -108,7 +99,60 @@ def test_bench_writes_its_reports_and_fails_on_an_unread_scene(run, tmp_path):
 
 
 def test_models_lists_shipped_weights(run):
-    assert re.search(r"oht_t +super_resolution .*oht_t_x4", run("models")[1])
+    assert re.search(r"oht_t +super_resolution +1.29 M +oht_t_x2 +43.\d\d dB on buddha", run("models")[1])
+
+
+def test_view_writes_a_page_that_names_no_folder(run, tmp_path):
+    assert run(f"view {tmp_path / 'scene'} scene -o page.html")[0] == 0
+    page = (tmp_path / "page.html").read_text()
+    assert "<title>scene (1), scene (2)</title>" in page and tmp_path.name not in page
+    assert "exists already" in run("view scene -o page.html")[2]
+
+
+def test_scenes_are_read_and_written_while_another_is_restored(run, monkeypatch):
+    for name in "abc":
+        run(f"convert scene {name}.h5")
+    restoring, overlaps = threading.Barrier(3, timeout=60), []
+
+    def meeting(owner, name, call_number):
+        original, calls = getattr(owner, name), itertools.count(1)
+
+        def call(*arguments, **options):
+            if next(calls) == call_number:
+                overlaps.append(restoring.wait())
+            return original(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, call)
+
+    meeting(Reading, "read", 3), meeting(lfr.inference, "restore", 2), meeting(lfr.io, "save", 1)
+    assert run("restore a.h5 b.h5 c.h5 -o out --model bicubic")[0] == 0
+    assert sorted(overlaps) == [0, 1, 2] and lfr.load("out/c").size == (144, 160)
+
+
+def test_a_damaged_scene_keeps_those_before_it(run, tmp_path):
+    (tmp_path / "bad.h5").write_text("not HDF5")
+    status, _, error = run("restore scene bad.h5 -o out --model bicubic")
+    assert status == 1 and "bad.h5" in error
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["scene"] and lfr.load("out/scene").grid == (2, 3)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "restore scene -o out/views --model bicubic",
+        "disparity scene -o out/map.pfm",
+        "degrade scene -o out/wet.h5 --water II",
+        "convert scene out/scene.mat",
+        "view scene -o out/page.html",
+        "bench scene --model bicubic --views 1x3 --json out/scores.json",
+    ],
+)
+def test_ctrl_c_before_a_file_is_in_place_leaves_nothing(run, tmp_path, monkeypatch, line):
+    for move in ("rename", "replace"):
+        monkeypatch.setattr(type(tmp_path), move, lambda *_: signal.raise_signal(signal.SIGINT))
+    status, _, error = run(line)
+    assert status == 130 and "Traceback" not in error
+    assert not list((tmp_path / "out").iterdir())
 
 
 @pytest.mark.parametrize("command", [command.callback.__name__ for command in app.registered_commands])
@@ -120,6 +164,7 @@ def test_help_has_an_example(run, command):
     ("line", "message"),
     [
         ("restore scene", "Missing option"),
+        ("view scene -o page.png", "as an .html file"),
         ("restor scene", "No such command"),
         ("restore scene absent -o out", "no file or folder at absent"),
         ("restore scene -o scene", "--overwrite"),

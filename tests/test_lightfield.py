@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import lfrestore as lfr
 from lfrestore import LightField
 
 
@@ -57,3 +58,53 @@ lfrestore.ops, lfrestore.restore, lfrestore.create_model("oht_t")
 print(sorted({"triton", "cv2", "h5py", "timm", "scipy"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+def picks(length):
+    return st.integers(-length, length - 1) | st.slices(length).filter(lambda cut: range(length)[cut])
+
+
+@given(st.tuples(*map(picks, (3, 4, 5, 7))))
+def test_slicing_is_numpys_with_every_axis_kept(index):
+    light_field = LightField(torch.rand(3, 4, 3, 5, 7))
+    expected = light_field.numpy("u v h w c")
+    for axis, part in enumerate(index):
+        expected = expected.take(np.atleast_1d(np.arange(expected.shape[axis])[part]), axis)
+    assert np.array_equal(light_field[index].numpy("u v h w c"), expected)
+
+
+def test_a_slices_disparity_still_lines_up_its_views_or_is_dropped():
+    texture, cut = torch.rand(1, 70, 80), np.s_[4:-4, 4:-4]
+    views = [[texture.roll((-2 * u, -2 * v), (1, 2)) for v in range(-3, 4)] for u in range(-2, 3)]
+    light_field = LightField(torch.stack([torch.stack(row) for row in views]), torch.full((70, 80), 2.0))
+    for index in np.s_[1:4, 1:6], np.s_[::-1, ::-1], np.s_[::2, 1::2], np.s_[..., ::2, ::2], np.s_[2, ::-1]:
+        part = light_field[index]
+        warped = lfr.ops.warp_to_center(part.data[None], part.disparity[None])[0]
+        assert (warped - part.center)[..., *cut][..., *cut].abs().max() < 1e-4
+    assert [light_field[index].disparity for index in (np.s_[:3], np.s_[::-1], np.s_[..., ::2])] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("index", "error"), [(3, IndexError), (np.s_[:, 9:], IndexError), ((0,) * 5, IndexError), ([0, 1], TypeError)]
+)
+def test_bad_indices(index, error):
+    with pytest.raises(error):
+        LightField(torch.rand(3, 4, 1, 5, 7))[index]
+
+
+def test_to_moves_the_disparity_too():
+    moved = LightField(torch.rand(3, 4, 1, 5, 7), torch.rand(5, 7)).to("meta")
+    assert moved.data.is_meta and moved.disparity.is_meta
+
+
+def test_arrays_and_tensors_stand_for_light_fields(tmp_path):
+    light_field = LightField(torch.randint(256, (2, 3, 3, 24, 40)) / 255)
+    pixels = (255 * light_field.numpy("u v h w c")).round().astype(np.uint8)
+    for same in pixels, np.asarray(light_field), light_field.data.double(), light_field.data[None]:
+        assert torch.equal(lfr.restore(same, "unchanged").data, light_field.data)
+        assert lfr.survey(same).bright_grid == (2, 3)
+        lfr.save(same, tmp_path / "same.h5", overwrite=True)
+        assert torch.equal(lfr.load(tmp_path / "same.h5").data, light_field.data)
+    assert lfr.metrics.psnr(pixels, light_field) == torch.inf
+    with pytest.raises(ValueError, match="from_array"):
+        lfr.restore(np.zeros((24, 40, 2, 5, 3), np.uint8), "unchanged")

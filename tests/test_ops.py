@@ -229,3 +229,12 @@ X = torch.zeros(1, 2, 3, 4, 5, 6)
 def test_misuse_is_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("aperture", [None, 1, 0])
+def test_refocusing_is_the_mean_of_scipys_shifts(aperture):
+    x = random(1, 3, 4, 2, 7, 9)
+    steps = [(u - 1, v - 2) for u in range(3) for v in range(4)]
+    near = [(u, v) for u, v in steps if aperture is None or math.hypot(u, v) <= aperture]
+    shifted = [ndimage.shift(x[0, u + 1, v + 2], (0, 0.7 * u, 0.7 * v), order=1, mode="nearest") for u, v in near]
+    np.testing.assert_allclose(ops.refocus(x, 0.7, aperture)[0], np.mean(shifted, 0), atol=1e-6)

@@ -1,5 +1,7 @@
 """Checking and timing the contenders for one piece of work."""
 
+import ctypes
+import platform
 import statistics
 import threading
 import time
@@ -121,6 +123,8 @@ def _peak_bytes(machine: Machine) -> Iterator[list[int]]:
         yield peak
         peak[0] = torch.cuda.max_memory_allocated() - before
         return
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # Or memory that an earlier case has freed would not count.
     before, finished = _resident_bytes(), threading.Event()
 
     def watch() -> None:

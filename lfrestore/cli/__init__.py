@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import bench, demo, files, inference, models
+from . import bench, demo, files, inference, models, view
 from .options import with_flag_groups
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -22,6 +22,7 @@ for command in (
     models.train,
     models.models,
     files.degrade,
+    view.view,
     files.convert,
     files.info,
 ):

@@ -1,5 +1,6 @@
 """`lfrestore demo`."""
 
+import io
 import itertools
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,9 @@ _UNDERWATER_GRID = (3, 3)
 
 
 def demo(
-    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="Where the picture goes.")] = Path("lfrestore-demo"),
+    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="Where the picture and the page go.")] = Path(
+        "lfrestore-demo"
+    ),
     seed: Annotated[int, Option(metavar="N", min=0, help="Another seed renders another scene.")] = 0,
     device: Device = None,
     precision: Precision = None,
@@ -24,34 +27,45 @@ def demo(
 
     Example: lfrestore demo -o first-look
     """
-    import torch
+    from PIL import Image
 
-    from .. import LightField, create_model, data, metrics, ops, restore, viz
-    from ..files import atomic_file
-    from ..io.image import write_image
+    from .. import LightField, data, metrics, ops, restore, viz
+    from ..files import atomic_file, check_writable
 
-    def compared(given: LightField, truth: LightField, models: dict[str, torch.nn.Module], luma: bool) -> torch.Tensor:
-        panels = {}
-        for name, model in models.items():
-            restored = restore(given, model, device=device, precision=precision, tile=tile)
+    stems = itertools.chain(["demo"], (f"demo-{number}" for number in itertools.count(2)))
+    pairs = ((out / f"{stem}.png", out / f"{stem}.html") for stem in stems)
+    picture, page = next(pair for pair in pairs if overwrite or not any(path.exists() for path in pair))
+    check_writable(picture, overwrite)
+
+    def compared(given: LightField, truth: LightField, models: list[str], luma: bool) -> dict[str, LightField]:
+        results = {name: restore(given, name, device=device, precision=precision, tile=tile) for name in models}
+        for name, restored in results.items():
             psnr = metrics.psnr(restored, truth, luma=luma)
             ssim = metrics.ssim(restored, truth, luma=luma, data_range=2 if luma else 1)
             print(f"  {name:16} PSNR {psnr:.2f} dB  SSIM {ssim:.4f}")
-            panels[f"{name}: {psnr:.2f} dB"] = restored.center
-        return viz.side_by_side(panels | {"rendered original": truth.center})
+        return results
 
-    scenes = data.render_scenes(1, _GRID, (_SIDE, _SIDE), seed=seed, settings=data.SceneSettings(layers=6))
-    truth = LightField(scenes.views[0], scenes.center_disparity[0])
+    truth = data.example_scene(_GRID, (_SIDE, _SIDE), seed=seed)
+    small = LightField(ops.resize(truth.data, 1 / _SCALE))
     print(f"A rendered scene, {_GRID[0]}x{_GRID[1]} views, enlarged from {_SIDE // _SCALE} to {_SIDE} pixels a side:")
-    enlargers = {name: create_model(name, scale=_SCALE, pretrained=True) for name in ("bicubic", "oht_t")}
-    rows = [compared(LightField(ops.resize(truth.data, 1 / _SCALE)), truth, enlargers, luma=True)]
+    enlarged = compared(small, truth, ["bicubic", "oht_t"], luma=True)
     print(f"Its central {_UNDERWATER_GRID[0]}x{_UNDERWATER_GRID[1]} views, under simulated coastal water:")
-    truth = truth.central(_UNDERWATER_GRID)
-    enhancers = {name: create_model(name, pretrained=True) for name in ("unchanged", "geodiff_lf_tiny")}
-    rows.append(compared(data.add_water(truth, "coastal", seed=seed), truth, enhancers, luma=False))
+    clear = truth.central(_UNDERWATER_GRID)
+    wet, cleared = compared(
+        data.add_water(clear, "coastal", seed=seed), clear, ["unchanged", "geodiff_lf_tiny"], luma=False
+    ).values()
 
-    names = itertools.chain(["demo.png"], (f"demo-{number}.png" for number in itertools.count(2)))
-    picture = next(out / name for name in names if overwrite or not (out / name).exists())
+    rows = []
+    for figure in (
+        viz.compare({"Input": small} | enlarged, truth),
+        viz.center_views({"Under simulated water": wet, "geodiff_lf_tiny": cleared, "Reference": clear}),
+    ):
+        figure.savefig(file := io.BytesIO(), format="png")
+        rows.append(Image.open(file))
+    both = Image.new("RGB", (max(row.width for row in rows), sum(row.height for row in rows)), "white")
+    for row, top in zip(rows, (0, rows[0].height), strict=True):
+        both.paste(row, (0, top))
     with atomic_file(picture, overwrite) as temporary:
-        write_image(temporary, torch.cat(rows, 1).numpy())
-    print(f"Wrote {picture}")
+        both.save(temporary)
+    viz.viewer({"input": small, "oht_t": enlarged["oht_t"]}, megabytes=10).save(page, overwrite=overwrite)
+    print(f"Wrote {picture}, and {page} to open in a browser")

@@ -138,7 +138,7 @@ def disparity(
 
     Example: lfrestore disparity scenes/cotton -o cotton.pfm --model oacc --views 5x5
     """
-    from .. import inference, io, metrics, origin, registry
+    from .. import inference, io, list_models, metrics, origin
 
     if Path(out).suffix.lower() != ".pfm":
         raise ValueError(f"a disparity map is written as .pfm, got {out}")
@@ -148,7 +148,7 @@ def disparity(
     arguments = {} if limits is None else {"min_disparity": limits[0], "max_disparity": limits[1]}
     network = trained_model(model, weights, None, None, "plane_sweep", **arguments)
     if origin.spec_of(network).task != "disparity":
-        raise ValueError(f"this model estimates no disparity; use {' or '.join(registry.list_models('disparity'))}")
+        raise ValueError(f"this model estimates no disparity; use {' or '.join(list_models('disparity'))}")
     light_field = reading.read(source)
     estimate = inference.restore(
         light_field, network, device=device, precision=precision, tile=tile, orientation=orientation

@@ -47,16 +47,10 @@ def train(
 
 
 def models() -> None:
-    """List the registered models and their shipped weights.
+    """List the registered models, with their sizes, shipped weights and scores.
 
     Example: lfrestore models
     """
-    from ..registry import list_models, task_of
-    from ..weights import shipped_weights
+    from .. import list_models
 
-    rows = [("model", "task", "shipped weights")]
-    for name in list_models():
-        rows.append((name, task_of(name), ", ".join(path.stem for path in shipped_weights(name)) or "-"))
-    width = max(len(row[0]) for row in rows)
-    for name, task, shipped in rows:
-        print(f"{name:{width}}  {task:16}  {shipped}")
+    print(list_models().table().text())

@@ -58,7 +58,7 @@ class Reading:
     peak: Annotated[float | None, Option(metavar="N", help="The stored value of white, where it is unclear.")] = None
 
     def keywords(self) -> dict[str, Any]:
-        from ..lightfield import parse_grid
+        from ..axes import parse_grid
 
         return vars(self) | {name: parse_grid(text) for name in ("views", "grid") if (text := vars(self)[name])}
 

@@ -1,6 +1,7 @@
 """Data sets, tasks, and synthetic light fields."""
 
 from .catalog import SceneFile, find_scenes
+from .example import example_scene
 from .renderer import Scenes, SceneSettings, render_scenes
 from .tasks import Clean, register_task
 from .textures import texture_bank
@@ -13,6 +14,7 @@ __all__ = [
     "Scenes",
     "Water",
     "add_water",
+    "example_scene",
     "find_scenes",
     "register_task",
     "render_scenes",

@@ -13,10 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..axes import central_slices
 from ..io.basiclfsr import settings_of_file
 from ..io.dispatch import read_light_field
 from ..io.options import ReadOptions
-from ..lightfield import LightField, central_slices
+from ..lightfield import LightField
 from ..ops import rgb_to_luma
 from ..ops.color import as_rgb
 from ..ops.symmetry import transform, usable_symmetries

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..lightfield import LightField, as_light_field
+from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..memory import allocate_views
 from ..ops.blur import gaussian_blur
 from ..ops.color import as_rgb
 from ..ops.tensors import trimmed_range
+from ..progress import progress_bar
 from ..suggest import unknown_name
 from .dice import Dice
 from .distance import disparity_of, in_other_views, mirrored_axes
@@ -90,7 +91,7 @@ class Optics(NamedTuple):
     saturation: Tensor
 
 
-def add_water(light_field: LightField | Tensor, water: Water | str = "II", *, seed: int = 0) -> LightField:
+def add_water(light_field: LightFieldLike, water: Water | str = "II", *, seed: int = 0) -> LightField:
     """The scene as if under `water`, in RGB, with its own disparity or else an estimated one for distance.
 
     Nearer things must have the higher disparities, once a mirrored angular axis has been corrected for. A single
@@ -105,9 +106,9 @@ def add_water(light_field: LightField | Tensor, water: Water | str = "II", *, se
         return LightField(add_water(source.data.flip(axes), water, seed=seed).data.flip(axes))
     views = as_rgb(source.data)[None]
     optics = optics_of(torch.tensor([JERLOV[water.type]], device=views.device), water)
-    return LightField(
-        submerged(views, disparity_of(source)[None], optics, Dice(seed, 1, views.device))[0], source.disparity
-    )
+    with progress_bar("adding water", 1, unit="scene"):
+        wet = submerged(views, disparity_of(source)[None], optics, Dice(seed, 1, views.device))
+    return LightField(wet[0], source.disparity)
 
 
 def optics_of(rates: Tensor, water: Water) -> Optics:

@@ -3,7 +3,6 @@
 import math
 
 import torch
-from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from ..ops import backend
@@ -12,23 +11,26 @@ from ..spec import BASICLFSR_PATCH
 from .protocol import Contender
 
 
-def count_parameters(model: nn.Module) -> int:
-    return sum(parameter.numel() for parameter in model.parameters())
-
-
 @torch.no_grad()
 def count_flops(contender: Contender, grid: tuple[int, int]) -> int | None:
     """In the convolutions, matrix products and attention of one 32x32 input, at two for each multiply-add."""
     spec = contender.spec
     side = spec.patch or BASICLFSR_PATCH
     x = torch.zeros(1, *grid, 3 if spec.color == "rgb" else 1, side, side, device=contender.device)
-    on_cpu = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _attention_flops}
+    on_cpu = {
+        torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _attention_flops,
+        torch.ops.aten.mkldnn_convolution: _convolution_flops,
+    }
     try:
         with backend("torch"), FlopCounterMode(display=False, custom_mapping=on_cpu) as counter:
             spec.run(unwrapped(contender.model), x)
     except Exception:  # A model that cannot be traced can still be scored; one that cannot run says so then.
         return None
     return counter.get_total_flops()
+
+
+def _convolution_flops(x: torch.Size, weight: torch.Size, *_: object, out_shape: torch.Size) -> int:
+    return 2 * math.prod(out_shape) * math.prod(weight[1:])
 
 
 def _attention_flops(query: torch.Size, key: torch.Size, value: torch.Size, *_: object, **__: object) -> int:

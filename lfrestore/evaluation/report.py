@@ -9,8 +9,8 @@ from typing import Any
 
 from ..files import PathLike, as_path, atomic_file
 from ..suggest import unknown_name
+from ..tables import Table, as_csv
 from . import published
-from .tables import Table, as_csv
 
 JSON_VERSION = 1
 

@@ -14,10 +14,9 @@ from ..data.tasks import batch_maker, get_task
 from ..data.water import Water
 from ..files import PathLike
 from ..io.options import ReadOptions
-from ..origin import weights_of
+from ..origin import count_parameters, weights_of
 from ..progress import progress_bar
 from ..threads import read_ahead
-from .cost import count_parameters
 from .metric_sets import Metric
 from .protocol import BenchmarkOptions, Contender, read_pair
 from .report import Failure, Run, SceneScore

@@ -4,11 +4,11 @@ import warnings
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ..devices import choose_device, choose_precision
 from ..files import PathLike
-from ..lightfield import LightField, as_light_field
+from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..origin import spec_of
 from ..registry import create_model, is_weights_file, load_model
 from ..spec import ModelSpec
@@ -19,7 +19,7 @@ from .tiling import measure_scale
 
 
 def restore(
-    light_field: LightField | Tensor,
+    light_field: LightFieldLike,
     model: nn.Module | PathLike,
     *,
     views: tuple[int, int] | None = None,
@@ -36,7 +36,7 @@ def restore(
     """Run a model on a light field of any grid and size, grey or RGB, in bounded working memory.
 
     Args:
-        light_field: a `LightField`, or a (U, V, C, H, W) tensor.
+        light_field: a `LightField`, or a tensor or array of (U, V, C, H, W) or (U, V, H, W, C).
         model: a module, which is left on the device and in the mode that it came in; a name with shipped weights; or a
             weights file.
         views: use only the central (U, V) views.

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from ..lightfield import LightField, central_slices
+from ..axes import central_slices
+from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..models import PlaneSweep
 from ..ops.tensors import trimmed_range
 from .orientation import REVERSED_AXIS, Orientation, find_orientation, small_luma
@@ -30,8 +31,9 @@ class Survey:
     bright_grid: tuple[int, int]
 
 
-def survey(light_field: LightField) -> Survey:
+def survey(light_field: LightFieldLike) -> Survey:
     """Look a light field over. Its disparity is its own if it has one, and is otherwise estimated at a small size."""
+    light_field = as_light_field(light_field)
     orientation = find_orientation(light_field)
     brightness = light_field.data.mean((2, 3, 4))
     dark = brightness < _DARK * light_field.center.mean()

@@ -9,17 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..lightfield import LightField, axis_names, grid_of_count
+from ..axes import CHANNEL_COUNTS, axis_names, grid_of_count, only_order
+from ..lightfield import LightField
 from ..memory import allocate_views, check_room
 from .options import ReadOptions, named
 from .values import scale_into, white_level
 
-USUAL_KEY, USUAL_AXES, DISPARITY_KEY = "LF", "u v h w c", "disparity"
-
-_CHANNEL_COUNTS = (1, 3, 4)  # A fourth is alpha, or the Light Field Toolbox's weight.
-_WIDEST_GRID = 32
-# For each number of axes: the orders that are taken unasked, and others that are common enough to cast doubt on them.
-_ORDERS = {5: ([USUAL_AXES, "u v c h w"], ["c u v h w"]), 4: (["u v h w"], ["n c h w"])}
+USUAL_KEY, DISPARITY_KEY = "LF", "disparity"
 
 
 @dataclass(frozen=True)
@@ -53,10 +49,11 @@ def read_views(path: Path, array: StoredArray, options: ReadOptions, by_conventi
     """(U, V, C, H, W) in [0, 1]."""
     white_level(array.dtype, options.peak, path)
     with named(path):
-        names = axis_names(options.axes or array.axes or _only_order(array.shape, by_convention), array.shape)
+        order = options.axes or array.axes or only_order(array.shape, "axes= (--axes)", by_convention)
+        names = axis_names(order, array.shape)
         lengths = dict(zip(names, array.shape, strict=True))
         grid = grid_of_count(lengths["n"], options.grid) if "n" in names else (lengths["u"], lengths["v"])
-        if lengths.get("c", 1) not in _CHANNEL_COUNTS or 0 in array.shape:
+        if lengths.get("c", 1) not in CHANNEL_COUNTS or 0 in array.shape:
             raise ValueError(f"expected 1, 3 or 4 channels and no empty axis, got {lengths}; check axes= (--axes)")
     rows, columns = options.window(grid, path)
     channels = min(lengths.get("c", 1), 3)
@@ -92,21 +89,3 @@ def _choose_key(path: Path, arrays: Mapping[str, StoredArray], key: str | None) 
     if len(candidates) != 1:
         raise ValueError(f"{path} holds {held}; name the light field with key= (--key NAME)")
     return candidates[0]
-
-
-def _only_order(shape: tuple[int, ...], by_convention: bool) -> str:
-    """The one usual order in which `shape` has a possible channel count, and views no smaller than their grid."""
-
-    def fits(order: str, widest: int = 0) -> bool:
-        lengths = dict(zip(order.split(), shape, strict=True))
-        across = max(lengths.get("u", 1), lengths.get("v", 1))
-        return lengths.get("c", 1) in _CHANNEL_COUNTS and across <= max(widest, min(lengths["h"], lengths["w"]))
-
-    taken, rivals = _ORDERS.get(len(shape), ([], []))
-    if by_convention and taken and fits(taken[0], _WIDEST_GRID if len(shape) == 5 else 0):
-        return taken[0]
-    fitting = [order for order in taken + rivals if fits(order)]
-    if len(fitting) == 1 and fitting[0] in taken:
-        return fitting[0]
-    example = " or ".join(f'"{order}"' for order in fitting or ["h w u v c" if len(shape) == 5 else "n h w c"])
-    raise ValueError(f"the order of axes in shape {shape} is unclear; name them with axes= (--axes), as in {example}")

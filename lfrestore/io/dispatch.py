@@ -2,12 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import cast
 
-from torch import Tensor
+import torch
 
 from ..files import PathLike, as_path, check_writable
-from ..lightfield import LightField, as_light_field
+from ..lightfield import LightField, LightFieldLike, as_light_field
+from ..progress import progress_bar
 from .basiclfsr import save_generated
 from .folder import load_folder, save_folder
 from .h5 import load_h5, save_h5
@@ -41,7 +42,7 @@ def load(
     axes: str | None = None,
     key: str | None = None,
     peak: float | None = None,
-) -> Any:
+) -> LightField:
     """Read a `LightField`, or a `.pfm` file as an (H, W) disparity tensor. What a file leaves unclear is an error.
 
     Args:
@@ -55,14 +56,15 @@ def load(
     """
     options = ReadOptions(views, grid, layout, axes, key, peak)
     path = check_source(path)
-    return load_disparity(path) if format_of(path) == "pfm" else read_light_field(path, options)
+    return cast(LightField, load_disparity(path)) if format_of(path) == "pfm" else read_light_field(path, options)
 
 
 def read_light_field(path: PathLike, options: ReadOptions) -> LightField:
     path = check_source(path)
     kind = format_of(path)
     if kind in _READERS:
-        return _READERS[kind](path, options)
+        with progress_bar("reading", 1, unit="file", disable=kind == "folder"):
+            return _READERS[kind](path, options)
     if path.suffix.lower() in RAW_SUFFIXES:
         raise ValueError(
             f"{path} is a raw Lytro capture, which needs its camera's calibration; decode it to a .mat file with the "
@@ -73,7 +75,7 @@ def read_light_field(path: PathLike, options: ReadOptions) -> LightField:
 
 
 def save(
-    value: LightField | Tensor, path: PathLike, *, bits: int = 8, layout: str | None = None, overwrite: bool = False
+    value: LightFieldLike, path: PathLike, *, bits: int = 8, layout: str | None = None, overwrite: bool = False
 ) -> None:
     """Write a light field or an (H, W) disparity map. A failure or Ctrl-C leaves no half-written file.
 
@@ -89,7 +91,7 @@ def save(
     kind = check_destination(path, bits=bits, layout=layout, overwrite=overwrite)
     path = as_path(path)
     if kind == "pfm":
-        disparity = value.disparity if isinstance(value, LightField) else value
+        disparity = value.disparity if isinstance(value, LightField) else torch.as_tensor(value)
         if disparity is None or disparity.ndim != 2:
             raise ValueError(f"{path} takes an (H, W) disparity map; write views to a folder or an .h5 file")
         save_disparity(disparity, path, overwrite)
@@ -98,13 +100,15 @@ def save(
     light_field.check_values()
     if kind == "folder":
         save_folder(light_field, path, bits)
-    elif kind == "image":
-        save_packed(light_field, path, layout, bits, overwrite)
-    elif kind == "mat":
-        save_mat(light_field, path, layout, overwrite)
-    else:
-        writers = {"h5": save_generated if layout else save_h5, "npy": save_npy, "npz": save_npz}
-        writers[kind](light_field, path, overwrite)
+        return
+    with progress_bar("writing", 1, unit="file"):
+        if kind == "image":
+            save_packed(light_field, path, layout, bits, overwrite)
+        elif kind == "mat":
+            save_mat(light_field, path, layout, overwrite)
+        else:
+            writers = {"h5": save_generated if layout else save_h5, "npy": save_npy, "npz": save_npz}
+            writers[kind](light_field, path, overwrite)
 
 
 def format_of(path: PathLike) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..lightfield import central_slices
+from ..axes import central_slices
 from ..suggest import unknown_name
 
 IMAGE_LAYOUTS = ("mosaic", "macropixel")

@@ -6,8 +6,8 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from ..axes import grid_of_count
 from ..files import visible_entries
-from ..lightfield import grid_of_count
 from .image import IMAGE_SUFFIXES
 from .options import named
 

@@ -5,12 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from ..lightfield import LightField
+from ..lightfield import LightFieldLike
 from ..ops.color import as_rgb, rgb_to_lab
 from .full_reference import Reduction, score_views
 
 
-def delta_e(restored: LightField | Tensor, reference: LightField | Tensor, *, reduction: Reduction = "mean") -> Tensor:
+def delta_e(restored: LightFieldLike, reference: LightFieldLike, *, reduction: Reduction = "mean") -> Tensor:
     """Each view's mean CIEDE2000, for sRGB under D65. The arguments are as for `psnr`.
 
     >>> delta_e(torch.zeros(3, 4, 5), torch.ones(3, 4, 5)).round()

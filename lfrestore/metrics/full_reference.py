@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ..lightfield import LightField
+from ..lightfield import LightFieldLike, as_light_field
 from ..ops import rgb_to_luma
 from ..ops.blur import bell, window_sum
 from ..ops.tensors import check_floating, precise_dtype
@@ -18,7 +18,7 @@ _PIXELS_AT_ONCE = {"cpu": 2**17}  # A CPU wants its cache; a GPU wants few launc
 
 
 def psnr(
-    restored: LightField | Tensor, reference: LightField | Tensor, *, luma: bool = True, reduction: Reduction = "mean"
+    restored: LightFieldLike, reference: LightFieldLike, *, luma: bool = True, reduction: Reduction = "mean"
 ) -> Tensor:
     """Each view's PSNR in dB with a peak of 1, averaged over views unless `reduction="none"`.
 
@@ -34,8 +34,8 @@ def psnr(
 
 
 def ssim(
-    restored: LightField | Tensor,
-    reference: LightField | Tensor,
+    restored: LightFieldLike,
+    reference: LightFieldLike,
     *,
     data_range: float = 2.0,
     luma: bool = True,
@@ -67,13 +67,13 @@ def _blur(x: Tensor) -> Tensor:
 
 
 def score_views(
-    inputs: Sequence[LightField | Tensor],
+    inputs: Sequence[LightFieldLike],
     luma: bool,
     reduction: Reduction,
     score: Callable[..., Tensor],
 ) -> Tensor:
     """Apply `score` to (N, C, H, W) batches of views, from one input or from two of a shape."""
-    tensors = [value.data if isinstance(value, LightField) else value for value in inputs]
+    tensors = [value if isinstance(value, Tensor) else as_light_field(value).data for value in inputs]
     x, y = tensors[0], tensors[-1]
     if x.shape != y.shape or x.ndim < 3 or x.shape[-3] not in (1, 3):
         raise ValueError(

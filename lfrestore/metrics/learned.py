@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..lightfield import LightField
+from ..lightfield import LightFieldLike
 from ..ops.color import as_rgb
 from .full_reference import score_views
 
@@ -37,7 +37,7 @@ def learned_metric(name: str) -> Callable[..., Tensor]:
             raise ValueError(f"{name} cannot score views of {tuple(batches[0].shape[-2:])}: {error}") from None
 
     @torch.no_grad()
-    def metric(*views: LightField | Tensor) -> Tensor:
+    def metric(*views: LightFieldLike) -> Tensor:
         return score_views(views, False, "mean", score)
 
     return metric

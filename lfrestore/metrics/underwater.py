@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..files import PathLike
-from ..lightfield import LightField
+from ..lightfield import LightFieldLike
 from ..ops.color import as_rgb, rgb_to_grey, rgb_to_lab
 from ..ops.tensors import trimmed_range
 from .fog import FogModel, blocks, opponents
@@ -15,7 +15,7 @@ _BLOCK, _CONTRAST_BLOCK = 8, 64
 _PLIP_RANGE = 1026
 
 
-def uiqm(views: LightField | Tensor, *, reduction: Reduction = "mean") -> Tensor:
+def uiqm(views: LightFieldLike, *, reduction: Reduction = "mean") -> Tensor:
     """Panetta, Gao and Agaian's measure (2016) of colourfulness, sharpness and contrast. Higher is better.
 
     >>> uiqm(torch.full((3, 16, 16), 0.5))
@@ -29,7 +29,7 @@ def uiqm(views: LightField | Tensor, *, reduction: Reduction = "mean") -> Tensor
     return score_views([views], False, reduction, score)
 
 
-def uciqe(views: LightField | Tensor, *, reduction: Reduction = "mean") -> Tensor:
+def uciqe(views: LightFieldLike, *, reduction: Reduction = "mean") -> Tensor:
     """Yang and Sowmya's measure (2015) of the spread of chroma, contrast and saturation. Higher is better.
 
     >>> uciqe(torch.eye(16).expand(3, 16, 16)).round(decimals=2)
@@ -46,7 +46,7 @@ def uciqe(views: LightField | Tensor, *, reduction: Reduction = "mean") -> Tenso
     return score_views([views], False, reduction, score)
 
 
-def ccf(views: LightField | Tensor, fade: PathLike | FogModel, *, reduction: Reduction = "mean") -> Tensor:
+def ccf(views: LightFieldLike, fade: PathLike | FogModel, *, reduction: Reduction = "mean") -> Tensor:
     """Wang et al.'s measure (2018) of colourfulness, contrast and freedom from fog, as their code computes it.
 
     Args:

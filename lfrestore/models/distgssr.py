@@ -72,7 +72,7 @@ class DistgSSR(nn.Module):
             raise ValueError(f"distgssr takes an odd, square grid, got {grid}; run others from its BasicLFSR file")
         self.side = grid[0]
         self.bilinear = Interpolation(scale, "bilinear")
-        self.spec = ModelSpec(scale=scale, grid=(self.side, self.side), working_values=12 * CHANNELS)
+        self.spec = ModelSpec(scale=scale, grid=(self.side, self.side), working_values=6 * CHANNELS)
         self.embedding = PlaneConv(1, CHANNELS, bias=False)
         self.body = _Group([_Group([_Block(self.side) for _ in range(_BLOCKS)]) for _ in range(_GROUPS)])
         self.expansion = nn.Conv2d(CHANNELS, CHANNELS * scale**2, 1)

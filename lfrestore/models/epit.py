@@ -22,7 +22,7 @@ def _basiclfsr_keys(model: "EPIT") -> Iterator[Key]:
         yield from stack_keys(f"{theirs}.conv", f"{ours}.stack")
 
 
-@register_model("epit", "super_resolution", working_values=10 * CHANNELS)
+@register_model("epit", "super_resolution", working_values=6 * CHANNELS)
 class EPIT(nn.Module):
     """(B, U, V, 1, H, W) luma to (B, U, V, 1, scale·H, scale·W), for any grid and size."""
 

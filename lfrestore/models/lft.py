@@ -49,7 +49,7 @@ class LFT(nn.Module):
     def __init__(self, scale: int = 4, grid: tuple[int, int] | None = (5, 5)) -> None:
         super().__init__()
         self.bicubic = Interpolation(scale, "bicubic")
-        self.spec = ModelSpec(scale=scale, grid=grid and (grid[0], grid[1]), working_values=10 * CHANNELS)
+        self.spec = ModelSpec(scale=scale, grid=grid and (grid[0], grid[1]), working_values=6 * CHANNELS)
         self.extractor = Extractor(CHANNELS)
         self.blocks = nn.ModuleList(_Block() for _ in range(4))
         self.reconstructor = Reconstructor(CHANNELS, scale)

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from ..ops import cost_volume, frame_mean, occlusion_maps
-from ..ops.tensors import check_light_field
+from ..ops.conv import convolution
+from ..ops.tensors import autocast_input, check_light_field
 from ..registry import register_model
 from ..spec import ModelSpec
 from ..suggest import unknown_name
@@ -70,7 +71,7 @@ class OACC(nn.Module):
             _VolumeBlock(channels),
             _VolumeBlock(channels),
             _normalised(3, channels, channels),
-            nn.Conv3d(channels, 1, 3, padding=1, bias=False),
+            _Conv3d(channels, 1, 3, padding=1, bias=False),
         )
 
     def forward(self, x: Tensor, disparity: Tensor | None = None) -> Tensor:
@@ -100,10 +101,15 @@ class OACC(nn.Module):
         return (scores.float().softmax(1) * candidates[:, None, None]).sum(1)
 
 
+class _Conv3d(nn.Conv3d):
+    def forward(self, input: Tensor) -> Tensor:
+        return convolution(autocast_input(input), self.weight, self.bias, [n // 2 for n in self.kernel_size], [1] * 3)
+
+
 def _normalised(
     dims: int, before: int, after: int, *, taps: int = 3, bias: bool = False, activated: bool = True
 ) -> nn.Sequential:
-    conv, norm = (nn.Conv2d, nn.BatchNorm2d) if dims == 2 else (nn.Conv3d, nn.BatchNorm3d)
+    conv, norm = (nn.Conv2d, nn.BatchNorm2d) if dims == 2 else (_Conv3d, nn.BatchNorm3d)
     activation = nn.LeakyReLU(_SLOPE, inplace=True) if activated else nn.Identity()
     return nn.Sequential(conv(before, after, taps, padding=taps // 2, bias=bias), norm(after), activation)
 

@@ -12,7 +12,7 @@ from .resize import resize
 from .statistics import frame_mean
 from .transformer import EPITransformer
 from .tucker import tucker_core, tucker_factors
-from .warp import occlusion_maps, warp_to_center
+from .warp import occlusion_maps, refocus, warp_to_center
 from .windows import epi_attention, window_attention
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "occlusion_maps",
     "plane_conv",
     "reconstruct",
+    "refocus",
     "resize",
     "rgb_to_luma",
     "rgb_to_ycbcr",

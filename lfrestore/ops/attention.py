@@ -51,7 +51,7 @@ def angular_self_attention(x: Tensor, value_weight: Tensor, output_weight: Tenso
             return plane_conv(y.view(views.shape).movedim(-1, 3), projection[..., None, None], residual=piece)
 
         # As a light field, so that each piece gets its own scenes' attention.
-        shares = attention.unflatten(1, x.shape[1:3])[..., None, None].expand(-1, -1, -1, -1, *x.shape[4:])
+        shares = attention.unflatten(1, x.shape[1:3])[..., None, None]
         return in_pieces(mixed, "uv", x, shares)
 
 

@@ -15,6 +15,7 @@ from .tensors import DIMS, autocast_input, channels_innermost, check_light_field
 Activation = Literal["relu", "leaky_relu"] | None
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_LOW_VOLUME = 20480  # As in `use_mkldnn`, in PyTorch's Convolution.cpp.
 
 
 def plane_conv(
@@ -61,8 +62,7 @@ def plane_conv(
 
     def convolved(piece: Tensor, added: Tensor | None) -> Tensor:
         y = _convolved(piece, weight, plane, bias, dilations, slope)
-        # An activation's gradient needs its output as it was.
-        return y if added is None else y + added if y.requires_grad and slope != 1 else y.add_(added)
+        return y if added is None else added + y if torch.is_grad_enabled() else y.add_(added)
 
     reach = "".join(axis for axis, count in zip(plane, weight.shape[2:], strict=True) if count > 1)
     return channels_innermost(in_pieces(convolved, reach, x, residual, width=len(weight)))
@@ -71,30 +71,33 @@ def plane_conv(
 def _convolved(
     x: Tensor, weight: Tensor, plane: str, bias: Tensor | None, dilations: list[int], slope: float
 ) -> Tensor:
-    # The fourth axis joins the batch, and the other three get the weight's taps or a single one.
-    idle = next(axis for axis in "uvhw" if axis not in plane)
-    volume = "uvhw".replace(idle, "")
-    order = [0, DIMS[idle], *(DIMS[axis] for axis in volume), 3]
-    weight_axes = plane + "".join(axis for axis in volume if axis not in plane)
-    taps = weight.reshape(*weight.shape, *[1] * (3 - len(plane)))
-    taps = taps.permute(0, 1, *(2 + weight_axes.index(axis) for axis in volume))
-    spacing = [dilations[plane.index(axis)] if axis in plane else 1 for axis in volume]
+    # Axes with a single tap join the batch, but for as many as make the images two-dimensional.
+    counts = dict(zip(plane, weight.shape[2:], strict=True))
+    axes = sorted("uvhw", key=lambda axis: counts.get(axis, 1) > 1)
+    kept = axes[1:] if counts.get(axes[1], 1) > 1 else axes[2:]
+    order = [0, *(DIMS[axis] for axis in axes), 3]
+    taps = weight.permute(0, 1, *(2 + plane.index(axis) for axis in axes if axis in plane))
+    taps = taps.reshape(*weight.shape[:2], *(counts.get(axis, 1) for axis in kept)).to(x.dtype)
+    spacing = [dilations[plane.index(axis)] if axis in plane else 1 for axis in kept]
     padding = [count // 2 * step for count, step in zip(taps.shape[2:], spacing, strict=True)]
     folded = x.permute(order).contiguous()
-    if x.is_cpu and x.dtype == torch.bfloat16 and folded.shape[2] <= 2 * padding[0]:
+    images = folded.flatten(0, 4 - len(kept))
+    if len(kept) == 3 and x.is_cpu and x.dtype == torch.bfloat16 and images.shape[1] <= 2 * padding[0]:
         # oneDNN's bfloat16 weight gradient is garbage when the first axis is shorter than its taps.
-        folded, padding[0] = F.pad(folded, [0] * 6 + [padding[0]] * 2), 0
-    operands = folded.flatten(0, 1).movedim(-1, 1), taps.to(x.dtype), None if bias is None else bias.to(x.dtype)
-    y = convolution(*operands, padding, spacing)
+        images, padding[0] = F.pad(images, [0] * 6 + [padding[0]] * 2), 0
+    if max(counts.values()) == 1 and len(images) < 16:
+        images = images.flatten(0, 1)[:, None]  # On one thread, a 1x1 reaches oneDNN only in a batch of 16 or more.
+    y = convolution(images.movedim(-1, 1), taps, None if bias is None else bias.to(x.dtype), padding, spacing)
     if slope != 1:
         y = F.leaky_relu(y, slope, inplace=True)
-    return y.movedim(1, -1).unflatten(0, folded.shape[:2]).movedim([0, 1, 2, 3, 4, 5], order)
+    return y.movedim(1, -1).view(*folded.shape[:5], len(weight)).movedim([0, 1, 2, 3, 4, 5], order)
 
 
 def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, padding: list[int], dilation: list[int]) -> Tensor:
-    """`conv2d` or `conv3d`. PyTorch would give a batch of one, or a 1x1, to code up to ten times slower than oneDNN."""
+    """`conv2d` or `conv3d`. PyTorch would give one low volume, however wide, to code ten times slower than oneDNN."""
     ones = [1] * len(padding)
-    if _HAS_ONEDNN and x.is_cpu and x.dtype == torch.float32 and x.numel() and not torch.compiler.is_compiling():
+    low = not torch.compiler.is_compiling() and x.ndim == 5 and len(x) == 1 and math.prod(x.shape[:4]) <= _LOW_VOLUME
+    if low and _HAS_ONEDNN and x.is_cpu and x.dtype == torch.float32:
         return torch.mkldnn_convolution(x, weight, bias, padding, ones, dilation, 1)
     return (F.conv2d if len(ones) == 2 else F.conv3d)(x, weight, bias, ones, padding, dilation)
 

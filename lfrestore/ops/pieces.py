@@ -30,12 +30,17 @@ def in_pieces(work: Callable[..., Tensor], plane: str, x: Tensor, *others: Tenso
         return work(x, *others)
     output = None
     for place in places:
-        result = work(x[place], *(None if other is None else other[place] for other in others))
+        result = work(x[place], *(None if other is None else _part(other, place) for other in others))
         if output is None:
             output = empty((*x.shape[:3], *x.shape[4:], result.shape[3]), result.dtype, result.device).movedim(-1, 3)
         output[place] = result
     assert output is not None
     return output
+
+
+def _part(x: Tensor, place: tuple[slice, ...]) -> Tensor:
+    """An axis of length one stands for all."""
+    return x[tuple(cut if length > 1 else slice(None) for cut, length in zip(place, x.shape, strict=True))]
 
 
 def _places(shape: torch.Size, plane: str, pixels: int) -> list[tuple[slice, ...]]:

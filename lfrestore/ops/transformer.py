@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .conv import convolution
+from .conv import plane_conv
 from .reshape import checked_epi_plane
-from .tensors import autocast_input, check_light_field
+from .tensors import check_light_field
 from .windows import Window, attend, check_attention, over_planes, pixels_first
 
 
@@ -26,9 +26,7 @@ def project(tokens: Tensor, weight: Tensor) -> Tensor:
     if not tokens.is_cpu:
         return F.linear(tokens, weight)
     # Convolutions go to oneDNN, which on AMD's processors is twice as fast as the MKL that multiplies matrices.
-    return convolution(autocast_input(tokens).movedim(-1, 1), weight[..., None, None], None, [0, 0], [1, 1]).movedim(
-        1, -1
-    )
+    return plane_conv(tokens.movedim(-1, 1)[:, None, None], weight[..., None, None])[:, 0, 0].movedim(1, -1)
 
 
 class WindowLayer(nn.Module):

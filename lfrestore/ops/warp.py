@@ -1,5 +1,6 @@
 """Resampling views by the centre view's disparity."""
 
+import math
 from typing import Literal
 
 import torch
@@ -56,6 +57,31 @@ def occlusion_maps(x: Tensor, disparity: Tensor, padding: Padding = "border") ->
     centre = x[:, x.shape[1] // 2, x.shape[2] // 2, None, None]
     difference = (_sample(x, disparity, padding) - centre).abs().mean(3, keepdim=True)
     return (1 - difference).square().to(x.dtype)
+
+
+def refocus(x: Tensor, disparity: Tensor | float, aperture: float | None = None) -> Tensor:
+    """The photograph of a lens as wide as the grid, focused at `disparity`: the mean of the views warped to the centre.
+
+    Args:
+        x: (B, U, V, C, H, W), with any strides.
+        disparity: one number, or a (B, H, W) map, which brings everything into focus.
+        aperture: use only the views within this many steps of the centre. By default, all.
+
+    Returns:
+        (B, C, H, W).
+
+    >>> refocus(torch.rand(1, 3, 5, 2, 8, 6), 0.5).shape
+    torch.Size([1, 2, 8, 6])
+    """
+    check_light_field(x, "refocus")
+    if aperture is not None and not aperture >= 0:
+        raise ValueError(f"aperture must be zero or more view steps, got {aperture}")
+    if not isinstance(disparity, Tensor) or disparity.ndim == 0:
+        disparity = torch.as_tensor(disparity, device=x.device).to(precise_dtype(x)).expand(len(x), *x.shape[4:])
+    down, across = (torch.arange(count, device=x.device) - count // 2 for count in x.shape[1:3])
+    used = down[:, None] ** 2 + across**2 <= (math.inf if aperture is None else aperture) ** 2
+    shares = (used / used.sum()).to(x.dtype).flatten()
+    return (shares @ warp_to_center(x, disparity).flatten(3).flatten(1, 2)).unflatten(1, x.shape[3:])
 
 
 def _sample(x: Tensor, disparity: Tensor, padding: Padding) -> Tensor:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..axes import parse_grid
 from ..data import texture_bank
 from ..data.crops import FileSource
 from ..data.dice import Dice
@@ -15,7 +16,6 @@ from ..data.sources import Order, RenderedSource
 from ..data.store import Store
 from ..data.tasks import Batch
 from ..files import as_path
-from ..lightfield import parse_grid
 from ..spec import ModelSpec
 from .processes import Processes
 from .recipe import RENDERED, Recipe, Source

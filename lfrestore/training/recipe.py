@@ -10,10 +10,10 @@ import pydantic
 import yaml
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from ..axes import parse_grid
 from ..data import SceneSettings
 from ..files import PathLike, as_path
 from ..io.options import ReadOptions
-from ..lightfield import parse_grid
 from ..suggest import unknown_name
 
 SHIPPED_RECIPES = Path(__file__).with_name("recipes")

@@ -13,13 +13,13 @@ import torch
 from torch import nn
 from tqdm.auto import tqdm
 
+from ..axes import parse_grid
 from ..checkpoints import is_checkpoint, load_checkpoint, read_checkpoint
 from ..data.tasks import Score
 from ..devices import choose_precision, seeded
 from ..files import PathLike, as_path
 from ..inference.job import evaluating_on
 from ..inference.tiling import measure_scale
-from ..lightfield import parse_grid
 from ..memory import is_out_of_memory
 from ..origin import describe_any, name_of, note_weights, spec_of, unwrapped, weights_of
 from ..registry import create_model

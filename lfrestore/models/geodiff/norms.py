@@ -26,7 +26,7 @@ class ChannelsLastGroupNorm(nn.GroupNorm):
 
 def keep_channels_last(network: nn.Module) -> None:
     """For an (N, C, H, W) network, whose weights keep their names and values."""
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     for layer in network.modules():
         if type(layer) is nn.GroupNorm:
             layer.__class__ = ChannelsLastGroupNorm

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...lightfield import central_slices
+from ...axes import central_slices
 from ...ops import occlusion_maps
 from ...origin import spec_of
 from ...registry import create_model

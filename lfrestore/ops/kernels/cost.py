@@ -109,7 +109,7 @@ fused_costs.register_fake(_empty_costs)
 def _gradients(grad: Tensor, x: Tensor, weight: Tensor, maps: Tensor | None, disparities: list[float]) -> list[Tensor]:
     shapes = [x.shape, (_WEIGHT_SLOTS, *weight.shape), *([] if maps is None else [maps.shape])]
     grad_x, slots, *grad_maps = (x.new_zeros(shape, dtype=torch.float32) for shape in shapes)
-    _launch(x, weight, maps, disparities, [None, grad.contiguous(), grad_x, slots, *(grad_maps or [None])])
+    _launch(x, weight, maps, disparities, [None, grad.contiguous(), grad_x, slots, next(iter(grad_maps), None)])
     return [grad_x, slots.sum(0), *grad_maps]
 
 

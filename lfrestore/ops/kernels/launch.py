@@ -9,7 +9,7 @@ from torch import Tensor
 from ...devices import tf32_convolutions
 
 
-def launch(kernel: Any, programs: int, first: Tensor, *args: Any, **options: Any) -> None:
+def launch(kernel: Any, programs: int, first: Tensor, /, *args: Any, **options: Any) -> None:
     """Run `kernel` on the device of its first argument, which need not be the current one."""
     options.setdefault("num_warps", 2 * first.element_size())  # On four warps, float32 blocks spill their registers.
     with torch.cuda.device_of(first):

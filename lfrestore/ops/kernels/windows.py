@@ -109,7 +109,7 @@ def _window_kernel(
 
 
 @functools.cache
-def _tiling(lengths: tuple[int, int], radii: tuple[int, int], depth: int, item_size: int) -> dict[str, int]:
+def _tiling(lengths: tuple[int, int], radii: tuple[int, int], depth: int, item_size: int) -> dict[str, Any]:
     """The rectangle that wastes least on keys outside its windows."""
     own, near = block_size(math.prod(lengths), 128 // item_size), block_size(math.prod(lengths), 32)
 

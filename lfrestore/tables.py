@@ -11,7 +11,7 @@ _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasci
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Table:
     """`sections` are runs of rows with a rule between them, and `notes` follow the table."""
 
@@ -19,6 +19,12 @@ class Table:
     header: list[str]
     sections: list[list[list[str]]]
     notes: list[str]
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        return self.html()
 
     def text(self) -> str:
         sections = [[list(map(_one_line, row)) for row in rows] for rows in [[self.header], *self.sections]]

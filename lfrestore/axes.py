@@ -1,0 +1,83 @@
+"""The axes of a light field's array, and its grid of views."""
+
+import math
+import re
+
+import numpy as np
+
+USUAL_AXES = "u v h w c"
+CHANNEL_COUNTS = (1, 3, 4)  # A fourth is alpha, or the Light Field Toolbox's weight.
+
+_WIDEST_GRID = 32
+# For each number of axes: the orders that are taken unasked, and others that are common enough to cast doubt on them.
+_ORDERS = {5: ([USUAL_AXES, "u v c h w"], ["c u v h w"]), 4: (["u v h w"], ["n c h w"])}
+
+
+def only_order(shape: tuple[int, ...], advice: str, by_convention: bool = False) -> str:
+    """The one usual order in which `shape` has a possible channel count, and views no smaller than their grid."""
+
+    def fits(order: str, widest: int = 0) -> bool:
+        lengths = dict(zip(order.split(), shape, strict=True))
+        across = max(lengths.get("u", 1), lengths.get("v", 1))
+        return lengths.get("c", 1) in CHANNEL_COUNTS and across <= max(widest, min(lengths["h"], lengths["w"]))
+
+    taken, rivals = _ORDERS.get(len(shape), ([], []))
+    if by_convention and taken and fits(taken[0], _WIDEST_GRID if len(shape) == 5 else 0):
+        return taken[0]
+    fitting = [order for order in taken + rivals if fits(order)]
+    if len(fitting) == 1 and fitting[0] in taken:
+        return fitting[0]
+    example = " or ".join(f'"{order}"' for order in fitting or ["h w u v c" if len(shape) == 5 else "n h w c"])
+    raise ValueError(f"the order of axes in shape {shape} is unclear; name them with {advice}, as in {example}")
+
+
+def axis_names(axes: str, shape: tuple[int, ...] | None = None) -> list[str]:
+    """The letters of text such as "u v h w c", once it is sure that they can name the axes of `shape`."""
+    names = list(re.sub(r"[\s,]", "", axes.lower()))
+    if "".join(sorted(names)).removeprefix("c") not in ("huvw", "hnw") or (
+        shape is not None and len(names) != len(shape)
+    ):
+        raise ValueError(
+            f'axes must name each of u, v, h, w and, unless grey, c once, as in "u v h w c", or n for a list of views; '
+            f"got {axes!r}{'' if shape is None else f' for shape {shape}'}"
+        )
+    return names
+
+
+def grid_of_count(count: int, grid: tuple[int, int] | None) -> tuple[int, int]:
+    """The grid of a row-major list of views: the one given, or else a square."""
+    rows, columns = grid or (math.isqrt(count),) * 2
+    if rows * columns != count:
+        expected = f"a {rows}x{columns} grid" if grid else "a square grid"
+        raise ValueError(f"{count} numbered views do not fill {expected}; pass grid=(U, V) (--grid UxV)")
+    return rows, columns
+
+
+def central_slices(grid: tuple[int, int], views: tuple[int, int] | None) -> tuple[slice, slice]:
+    """Where the central `views` lie in `grid`. The centre view stays the centre, so a disparity map stays true."""
+    views = grid if views is None else views
+    if np.shape(views) != (2,) or not all(1 <= wanted <= held for wanted, held in zip(views, grid, strict=True)):
+        raise ValueError(f"views= (--views) must be a pair (U, V) within the {grid[0]}x{grid[1]} grid, got {views}")
+    top, left = grid[0] // 2 - views[0] // 2, grid[1] // 2 - views[1] // 2
+    return slice(top, top + views[0]), slice(left, left + views[1])
+
+
+def parse_grid(text: str) -> tuple[int, int]:
+    """(U, V) from text such as "5x5"."""
+    match = re.fullmatch(r"([1-9]\d*)[xX]([1-9]\d*)", text.strip())
+    if match is None:
+        raise ValueError(f"a grid of views is written UxV, as in 5x5; got {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def picked(index: object, length: int, axis: str) -> range:
+    """The places along an axis that a whole number or a slice stands for."""
+    if not isinstance(index, int | np.integer | slice):
+        raise TypeError(f"a LightField takes whole numbers and slices, got {type(index).__name__}; index its data")
+    if isinstance(index, slice):
+        places = range(length)[index]
+    else:
+        places = range(index % length, index % length + 1) if -length <= index < length else range(0)
+    if not places:
+        raise IndexError(f"{index} picks none of the {length} along {axis}")
+    return places

@@ -1,0 +1,62 @@
+"""Light fields in motion."""
+
+import math
+from typing import Literal
+
+from PIL import Image
+
+from ..files import PathLike, as_path, atomic_file, check_writable
+from ..lightfield import LightFieldLike, as_light_field
+from ..progress import progress_bar
+from ..suggest import unknown_name
+from .focus import focused, in_order, through_focus
+from .images import as_pixels
+
+_OPTIONS = {".gif": {}, ".png": {}, ".webp": {"quality": 90}}
+_FOCUS_STEPS = 16
+
+
+def animate(
+    light_field: LightFieldLike,
+    path: PathLike,
+    motion: Literal["orbit", "focus"] = "orbit",
+    *,
+    seconds: float = 2.0,
+    overwrite: bool = False,
+) -> None:
+    """Write a `.gif`, `.webp` or `.png` that loops every so many `seconds`.
+
+    An "orbit" goes round the views, or to and fro along a single row or column of them. "focus" moves the focus through
+    the scene and back.
+    """
+    source, path = as_light_field(light_field), as_path(path)
+    if motion not in ("orbit", "focus"):
+        raise unknown_name("motion", motion, ["orbit", "focus"])
+    if path.suffix.lower() not in _OPTIONS:
+        raise ValueError(f"an animation is written as {', '.join(_OPTIONS)}; got {path}")
+    if not 0 < seconds <= 60:
+        raise ValueError(f"seconds must be above 0 and at most 60, got {seconds}")
+    check_writable(path, overwrite)
+    source.check_values()
+    if motion == "orbit":
+        frames = [source.data[place] for place in _orbit(*source.grid)]
+    else:
+        source, frames = in_order(source), []
+        with progress_bar("focusing", _FOCUS_STEPS, unit="frame") as bar:
+            for disparity in through_focus(source, _FOCUS_STEPS):
+                frames.append(focused(source, disparity, None))
+                bar.update()
+        frames += frames[-2:0:-1]
+    first, *rest = (Image.fromarray(as_pixels(frame)) for frame in frames)
+    # Browsers slow a GIF's frames of under 20 ms down to 100.
+    options = {"duration": max(20, round(1000 * seconds / len(frames))), "loop": 0} | _OPTIONS[path.suffix.lower()]
+    with atomic_file(path, overwrite) as temporary:
+        first.save(temporary, save_all=True, append_images=rest, **options)
+
+
+def _orbit(rows: int, columns: int) -> list[tuple[int, int]]:
+    """The views on the widest ellipse, which keeps off the corners that a lenslet's rim darkens."""
+    count = 8 * max(rows, columns)
+    turns = (2 * math.pi * (step + 0.5) / count for step in range(count))
+    places = [(round((rows - 1) * (1 + math.sin(t)) / 2), round((columns - 1) * (1 + math.cos(t)) / 2)) for t in turns]
+    return [place for index, place in enumerate(places) if place != places[index - 1]] or places[:1]

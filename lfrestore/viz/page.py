@@ -1,0 +1,129 @@
+"""The viewer: HTML that holds its own pictures and script, and so works offline."""
+
+import base64
+import html
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+from torch import Tensor
+
+from ..files import PathLike, as_path, atomic_file
+from ..lightfield import LightField, LightFieldLike, as_light_field
+from ..progress import progress_bar
+from ..threads import for_each
+from .images import as_pixels, shrunk
+
+_NOTEBOOK_MEGABYTES = 3.0
+_STILL_SIDE = 512
+_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 90, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+_SCRIPT, _STYLE = (Path(__file__).with_name(f"viewer.{kind}") for kind in ("js", "css"))
+
+
+@dataclass(frozen=True, repr=False)
+class Viewer:
+    """What `viewer` returns. It shows itself in a notebook."""
+
+    title: str
+    html: str
+    still: bytes
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write it as a page of its own."""
+        head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+        style = "<style>:root { color-scheme: light dark; font-family: system-ui, sans-serif }</style>"
+        page = f"<!doctype html>\n<html lang=en>{head}<title>{html.escape(self.title)}</title>{style}\n{self.html}\n"
+        with atomic_file(as_path(path), overwrite) as temporary:
+            temporary.write_text(page, "utf-8", "replace")
+
+    def __repr__(self) -> str:
+        return f"Viewer({self.title})"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return {"text/html": self.html, "image/jpeg": base64.b64encode(self.still).decode()}
+
+
+def viewer(
+    *light_fields: LightFieldLike | Mapping[str, LightFieldLike], megabytes: float = _NOTEBOOK_MEGABYTES
+) -> Viewer:
+    """Move the viewpoint with the pointer, and see the EPIs. Two light fields of one shape get a slider between them.
+
+    Args:
+        light_fields: one or more, or a dict of them by name.
+        megabytes: about the most that the pictures may take. They are PNG if that fits, else JPEG, and else shrunk.
+
+    >>> import torch
+    >>> viewer({"before": torch.rand(3, 5, 3, 8, 6), "after": torch.rand(3, 5, 3, 16, 12)})
+    Viewer(before, after)
+    """
+    named = []
+    for index, given in enumerate(light_fields):
+        unnamed = {("before", "after")[index] if len(light_fields) == 2 else "": given}
+        named += [(str(k), as_light_field(v)) for k, v in (given if isinstance(given, Mapping) else unnamed).items()]
+    if not named or not 0 < megabytes < math.inf:
+        raise ValueError(f"expected a light field or more, and megabytes above 0; got {len(named)} and {megabytes}")
+    groups = [named] if len(named) == 2 and _same_shape(named[0][1], named[1][1]) else [[each] for each in named]
+    parts = [_panel(group, 1e6 * megabytes / len(groups)) for group in groups]
+    title = ", ".join(name or each.summary for name, each in named)
+    return Viewer(title, "".join(part for part, _ in parts), parts[0][1])
+
+
+def _same_shape(first: LightField, second: LightField) -> bool:
+    return abs(math.log(first.size[0] * second.size[1] / (first.size[1] * second.size[0]))) < 0.02
+
+
+def _panel(group: Sequence[tuple[str, LightField]], budget: float) -> tuple[str, bytes]:
+    """A still picture that puts the viewer in its own place once it loads. GitHub drops the handler and keeps it."""
+    grid = min(each.grid[0] for _, each in group), min(each.grid[1] for _, each in group)
+    layers: list[dict[str, Any]] = [{"name": name, "summary": each.summary} for name, each in group]
+    # The smaller goes first, and leaves what it does not need.
+    for done, index in enumerate(sorted(range(len(group)), key=lambda index: math.prod(group[index][1].size))):
+        layers[index] |= _encoded(group[index][1].central(grid), budget / (len(group) - done))
+        budget = max(1, budget - sum(map(len, layers[index]["views"])))
+    data = {"grid": grid, "style": _STYLE.read_text("utf-8"), "layers": layers}
+    last = group[-1][1]
+    still = _compressed(shrunk(last.center, _STILL_SIDE / max(last.size)), ".jpg")
+    attributes = {
+        "src": _as_address(still, ".jpg"),
+        "alt": " and ".join(f"{name} {each.summary}".strip() for name, each in group),
+        "data-viewer": json.dumps(data),
+        "onload": f"{_SCRIPT.read_text('utf-8')}\nshow(this);",
+    }
+    # A blank line would end the tag for Markdown, which some notebook converters pass HTML through.
+    text = " ".join(f'{key}="{html.escape(value)}"' for key, value in attributes.items()).replace("\n", "&#10;")
+    return f"<div><img {text}></div>", still
+
+
+def _encoded(light_field: LightField, budget: float) -> dict[str, Any]:
+    """Every view as a data address, with their true size, and a note of what was lost to fit the `budget` of bytes."""
+    (rows, columns), suffix, factor = light_field.grid, ".png", 1.0
+    places = [(u, v) for u in range(rows) for v in range(columns)]
+    found: dict[tuple[int, int], str] = {}
+
+    def encode(place: tuple[int, int]) -> None:
+        found[place] = _as_address(_compressed(shrunk(light_field.data[place], factor), suffix), suffix)
+
+    with progress_bar("drawing", 1, unit="scene"):
+        # The centre view stands for all while the size is sought, and all then have the last word.
+        for sample in ([(rows // 2, columns // 2)], places):
+            while True:
+                for_each(encode, sample)
+                excess = sum(len(found[place]) for place in sample) * len(places) / len(sample) / budget
+                if excess <= 1 or (suffix == ".jpg" and factor * max(light_field.size) <= 16):
+                    break
+                suffix, factor = ".jpg", factor if suffix == ".png" else factor * 0.95 / math.sqrt(excess)
+    loss = "" if suffix == ".png" else "JPEG" if factor == 1 else f"JPEG at {factor:.0%}"
+    return {"size": light_field.size, "loss": loss, "views": [found[place] for place in places]}
+
+
+def _compressed(view: Tensor, suffix: str) -> bytes:
+    pixels = cv2.cvtColor(as_pixels(view), cv2.COLOR_RGB2BGR)
+    return cv2.imencode(suffix, pixels, _JPEG if suffix == ".jpg" else [])[1].tobytes()
+
+
+def _as_address(content: bytes, suffix: str) -> str:
+    return f"data:image/{'jpeg' if suffix == '.jpg' else 'png'};base64,{base64.b64encode(content).decode()}"
