@@ -2,6 +2,6 @@
 
 from .orientation import OrientationWarning
 from .restoration import restore
-from .survey import Survey, survey
+from .surveying import Survey, survey
 
 __all__ = ["OrientationWarning", "Survey", "restore", "survey"]

@@ -1,7 +1,7 @@
 """Light fields in motion."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from PIL import Image
 
@@ -12,7 +12,7 @@ from ..suggest import unknown_name
 from .focus import focused, in_order, through_focus
 from .images import as_pixels
 
-_OPTIONS = {".gif": {}, ".png": {}, ".webp": {"quality": 90}}
+_OPTIONS: dict[str, dict[str, Any]] = {".gif": {}, ".png": {}, ".webp": {"quality": 90}}
 _FOCUS_STEPS = 16
 
 
@@ -49,9 +49,11 @@ def animate(
         frames += frames[-2:0:-1]
     first, *rest = (Image.fromarray(as_pixels(frame)) for frame in frames)
     # Browsers slow a GIF's frames of under 20 ms down to 100.
-    options = {"duration": max(20, round(1000 * seconds / len(frames))), "loop": 0} | _OPTIONS[path.suffix.lower()]
+    duration = max(20, round(1000 * seconds / len(frames)))
     with atomic_file(path, overwrite) as temporary:
-        first.save(temporary, save_all=True, append_images=rest, **options)
+        first.save(
+            temporary, save_all=True, append_images=rest, duration=duration, loop=0, **_OPTIONS[path.suffix.lower()]
+        )
 
 
 def _orbit(rows: int, columns: int) -> list[tuple[int, int]]:

@@ -20,6 +20,7 @@ Box = tuple[int, int, int]
 _GAP, _TITLE = 0.04, 0.22
 _BOX_COLORS = "#ff3b30", "#00b7ff", "#ffcc00", "#34c759"
 _EPI_SHARE, _WIDEST = 0.2, 1.6
+_SIDES = 0.8, 1.6  # Of a crop, in inches. Many methods make the figure wider than a page, not too small to read.
 
 
 @torch.no_grad()
@@ -58,13 +59,12 @@ def compare(
     centres = torch.stack([as_rgb(each.center).cpu() for _, each in columns])
     chosen = _telling_boxes(centres, boxes) if isinstance(boxes, int) else _checked_boxes(boxes, size)
 
-    # In sides of a crop: the rows' height, and the whole view's width at that height, but for a very wide one.
-    units = len(chosen) * (1 + _EPI_SHARE) + (truth is not None)
-    whole = units * min(size[1] / size[0], _WIDEST)
-    spare = _GAP * (len(columns) + 2)
-    side = max(0.8, min((PAGE_WIDTH - spare) / (len(columns) + whole), 1.6))
-    down = side * units + _GAP * (2 * len(chosen) - (truth is None))
-    across = down * min(size[1] / size[0], _WIDEST)
+    # The rows are `units` sides of a crop high, with `gaps`. So is the whole view, but for a very wide one.
+    units, gaps = len(chosen) * (1 + _EPI_SHARE) + (truth is not None), _GAP * (2 * len(chosen) - (truth is None))
+    aspect, spare = min(size[1] / size[0], _WIDEST), _GAP * (len(columns) + 2)
+    side = max(_SIDES[0], min((PAGE_WIDTH - spare - gaps * aspect) / (len(columns) + units * aspect), _SIDES[1]))
+    down = side * units + gaps
+    across = down * aspect
     sheet = Sheet(across + side * len(columns) + spare, _TITLE + down + (2 * _GAP if truth is None else _TITLE))
     frame = sheet.picture(centres[-1], _GAP, _TITLE, across, across * size[0] / size[1], title=columns[-1][0])
     lefts = [across + 2 * _GAP + index * (side + _GAP) for index in range(len(columns))]

@@ -62,8 +62,10 @@ def viewer(
     """
     named = []
     for index, given in enumerate(light_fields):
-        unnamed = {("before", "after")[index] if len(light_fields) == 2 else "": given}
-        named += [(str(k), as_light_field(v)) for k, v in (given if isinstance(given, Mapping) else unnamed).items()]
+        if isinstance(given, Mapping):
+            named += [(str(name), as_light_field(each)) for name, each in given.items()]
+        else:
+            named.append((("before", "after")[index] if len(light_fields) == 2 else "", as_light_field(given)))
     if not named or not 0 < megabytes < math.inf:
         raise ValueError(f"expected a light field or more, and megabytes above 0; got {len(named)} and {megabytes}")
     groups = [named] if len(named) == 2 and _same_shape(named[0][1], named[1][1]) else [[each] for each in named]

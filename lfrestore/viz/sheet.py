@@ -38,7 +38,7 @@ class Sheet(Figure):
     def note(self, text: str, left: float, top: float, **options: Any) -> None:
         """Text, centred on a place."""
         across, down = self.get_size_inches()
-        style = {"fontsize": _FONT, "ha": "center", "va": "center", "parse_math": False} | options
+        style: dict[str, Any] = {"fontsize": _FONT, "ha": "center", "va": "center", "parse_math": False} | options
         self.text(left / across, 1 - top / down, text, **style)
 
     def scale(self, of: AxesImage, label: str, left: float, top: float, height: float, **options: Any) -> None:
