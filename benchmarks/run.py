@@ -34,6 +34,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--json", type=Path, help="add the results to this file")
     options = parser.parse_args(arguments)
     device = choose_device(options.device)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)  # For the clock and the memory counters.
     setting = {
         "device": device.type,
         "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor(),

@@ -13,6 +13,11 @@ _WIDEST_GRID = 32
 _ORDERS = {5: ([USUAL_AXES, "u v c h w"], ["c u v h w"]), 4: (["u v h w"], ["n c h w"])}
 
 
+def in_our_order(shape: tuple[int, ...]) -> bool:
+    """Whether it can be (U, V, C, H, W), and is no (H, W, U, V, C) with a grid of three rows."""
+    return len(shape) == 5 and shape[2] in (1, 3) and max(shape[:2]) <= max(_WIDEST_GRID, min(shape[3:]))
+
+
 def only_order(shape: tuple[int, ...], advice: str, by_convention: bool = False) -> str:
     """The one usual order in which `shape` has a possible channel count, and views no smaller than their grid."""
 

@@ -8,9 +8,9 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
-from .axes import axis_names, central_slices, grid_of_count, only_order, picked
+from .axes import axis_names, central_slices, grid_of_count, in_our_order, only_order, picked
 
-_PEAKS = {torch.uint8: 255, torch.uint16: 65535}
+WHITE_LEVELS = {"uint8": 255, "uint16": 65535}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,8 +43,10 @@ class LightField:
                 f"a LightField holds (U, V, C, H, W) with 1 or 3 channels, got shape {tuple(data.shape)}; "
                 'for another order of axes, use LightField.from_array(x, "u v h w c")'
             )
-        if self.disparity is not None and self.disparity.shape != self.size:
-            raise ValueError(f"expected a disparity of the views' size {self.size}, got {tuple(self.disparity.shape)}")
+        if self.disparity is not None:
+            object.__setattr__(self, "disparity", disparity := as_disparity_map(self.disparity))
+            if disparity.shape != self.size:
+                raise ValueError(f"expected a disparity of the views' size {self.size}, got {tuple(disparity.shape)}")
 
     @classmethod
     def from_array(
@@ -62,7 +64,8 @@ class LightField:
         # torch takes no negative strides, which `x[..., ::-1]` has.
         tensor = array if isinstance(array, Tensor) else torch.tensor(np.ascontiguousarray(array))
         names = axis_names(axes, tuple(tensor.shape))
-        if peak is None and not tensor.is_floating_point() and tensor.dtype not in _PEAKS:
+        white = peak or WHITE_LEVELS.get(str(tensor.dtype).removeprefix("torch."), int(tensor.is_floating_point()))
+        if not white:
             raise ValueError(f"the range of {tensor.dtype} values is unclear; give the value of white with peak=")
         rows = {"u": grid_of_count(tensor.shape[names.index("n")], grid)[0]} if "n" in names else {}
         pattern = f"{' '.join(names).replace('n', '(u v)')} -> u v {'c' if 'c' in names else '1'} h w"
@@ -70,7 +73,7 @@ class LightField:
         if ordered.shape[2] == 4 < min(ordered.shape[3:]):  # Views that small would more likely be misnamed axes.
             ordered = ordered[:, :, :3]
         data = ordered.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
-        light_field = cls(data.div_(peak or _PEAKS.get(tensor.dtype, 1)))
+        light_field = cls(data.div_(white))
         light_field.check_values()
         return light_field
 
@@ -116,8 +119,12 @@ class LightField:
             disparity = _taken(self.disparity, y, x) * next(iter(factors), 1 / abs(x.step))
         return LightField(_taken(self.data, u, v, range(self.channels), y, x), disparity)
 
+    __iter__ = None  # Or indexing would have a loop go over rows of views.
+
     def to(self, device: torch.device | str) -> "LightField":
         """On another device, with its disparity."""
+        if isinstance(device, torch.dtype):
+            raise ValueError(f"a LightField is always float32; take data.to({device}), or give restore a precision=")
         return LightField(self.data.to(device), None if self.disparity is None else self.disparity.to(device))
 
     def numpy(self, axes: str = "u v c h w") -> np.ndarray:
@@ -165,15 +172,28 @@ def _taken(x: Tensor, *places: range) -> Tensor:
 
 
 def as_light_field(value: LightFieldLike) -> LightField:
-    """From a tensor or an array whose shape leaves no doubt about its axes. Float32 (U, V, C, H, W) is not copied."""
+    """From (U, V, C, H, W), or another order that its shape leaves in no doubt. A float32 tensor is not copied."""
     if isinstance(value, LightField):
         return value
     if not isinstance(value, Tensor | np.ndarray):
         raise ValueError(f"expected a LightField, a tensor or an array, got {type(value).__name__}; `load` reads files")
     value = value[0] if value.ndim == 6 and len(value) == 1 else value
-    if isinstance(value, Tensor) and value.dtype == torch.float32 and value.ndim == 5 and value.shape[2] in (1, 3):
-        return LightField(value)
-    return LightField.from_array(value, only_order(tuple(value.shape), "LightField.from_array(x, axes)"))
+    if not in_our_order(shape := tuple(value.shape)):
+        return LightField.from_array(value, only_order(shape, "LightField.from_array(x, axes)"))
+    if not isinstance(value, Tensor) or value.dtype != torch.float32:
+        return LightField.from_array(value)
+    light_field = LightField(value)
+    light_field.check_values()
+    return light_field
+
+
+def as_disparity_map(value: LightFieldLike) -> Tensor:
+    """A tensor or an array as it is, or a light field's own map."""
+    if not isinstance(value, LightField):
+        return value if isinstance(value, Tensor) else torch.tensor(np.ascontiguousarray(value))
+    if value.disparity is None:
+        raise ValueError('this light field has no disparity map; restore(light_field, "plane_sweep") estimates one')
+    return value.disparity
 
 
 def check_range(low: float, high: float, advice: str) -> None:

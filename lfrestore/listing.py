@@ -23,7 +23,7 @@ class ModelList(list[str]):
         """Each model's task, parameters, shipped weights and scores. It builds every model, to count them."""
         rows = []
         for name in self:
-            shipped = [[path.stem, _score(record)] for path, record in shipped_weights(name).items()] or [["-", ""]]
+            shipped = [[_choice(record), _score(record)] for record in shipped_weights(name).values()] or [["-", ""]]
             rows.append([name, task_of(name), _size(name), *shipped[0]])
             rows += [["", "", "", *others] for others in shipped[1:]]
         return Table("Models", ["model", "task", "parameters", "shipped weights", "mean score"], [rows], [])
@@ -53,6 +53,10 @@ def _size(name: str) -> str:
     except Exception:  # A plug-in may need arguments, or packages that are not there.
         return "?"
     return f"{count / 1e6:.2f} M" if count >= 1e5 else f"{count:,}"
+
+
+def _choice(record: WeightsRecord) -> str:
+    return f"at scale {record.arguments['scale']}" if "scale" in record.arguments else "yes"
 
 
 def _score(record: WeightsRecord) -> str:

@@ -1,5 +1,6 @@
 """How much memory a job may take."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -43,6 +44,12 @@ def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> tor
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     storage = torch.from_numpy(memory[-memory.ctypes.data % _CACHE_LINE :][:size]).untyped_storage()
     return torch.empty(0, dtype=dtype, device=device).set_(storage).view(*shape)
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """glibc hands freed memory back, to be faulted in again, until it has seen a block this large freed."""
+    np.empty(31 * 2**20, np.uint8)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

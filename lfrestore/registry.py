@@ -4,6 +4,7 @@ import functools
 import importlib
 import inspect
 import json
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -230,7 +231,7 @@ def _shipped_file(name: str, arguments: dict[str, Any]) -> Path | None:
 
 def _no_shipped_weights(name: str, arguments: dict[str, Any]) -> str:
     asked = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
-    shipped = ", ".join(path.stem for path in shipped_files())
+    shipped = ", ".join(re.sub(r"_x(\d+)$", r" at scale \1", path.stem) for path in shipped_files())
     return f"no weights ship for {name}({asked}); pass weights= (--weights FILE), or use one of: {shipped}"
 
 

@@ -10,7 +10,9 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
-def for_each(work: Callable[[_Item], object], items: Iterable[_Item], done: Callable[[], object] = bool) -> None:
+def for_each(
+    work: Callable[[_Item], object], items: Iterable[_Item], done: Callable[[], object] = lambda: None
+) -> None:
     """On as many threads as PyTorch has. An error or Ctrl-C drops whatever has not begun."""
     pool = ThreadPoolExecutor(torch.get_num_threads())
     try:

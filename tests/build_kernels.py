@@ -57,6 +57,7 @@ def run_every_kernel(dtype, channels):
         attention.fused_view_mixing(views, torch.zeros(1, 25, 25), weight[..., 0, 0]),
         warp.fused_warp(x[:, :, :, :3], torch.zeros(1, 8, 8), False, False),
         warp.fused_warp(x[:, :, :, :1], torch.zeros(1, 8, 8), True, True),
+        cost.fused_costs(x.new_zeros(1, 9, 9, 2, 8, 8), torch.zeros(2, 64, 9, 9, requires_grad=True), None, [1.0]),
         cost.fused_costs(
             x[:, :, :, :8], torch.zeros(8, 16, 5, 5), x[:, :, :, :1], [-1.0, 0.0 if channels == 64 else 0.5]
         ),

@@ -99,7 +99,7 @@ def test_bench_writes_its_reports_and_fails_on_an_unread_scene(run, tmp_path):
 
 
 def test_models_lists_shipped_weights(run):
-    assert re.search(r"oht_t +super_resolution +1.29 M +oht_t_x2 +43.\d\d dB on buddha", run("models")[1])
+    assert re.search(r"oht_t +super_resolution +1.29 M +at scale 2 +43.\d\d dB on buddha", run("models")[1])
 
 
 def test_view_writes_a_page_that_names_no_folder(run, tmp_path):
@@ -129,10 +129,11 @@ def test_scenes_are_read_and_written_while_another_is_restored(run, monkeypatch)
     assert sorted(overlaps) == [0, 1, 2] and lfr.load("out/c").size == (144, 160)
 
 
-def test_a_damaged_scene_keeps_those_before_it(run, tmp_path):
+def test_bad_scenes_are_named_and_the_rest_are_restored(run, tmp_path):
     (tmp_path / "bad.h5").write_text("not HDF5")
-    status, _, error = run("restore scene bad.h5 -o out --model bicubic")
-    assert status == 1 and "bad.h5" in error
+    lfr.save(lfr.load("scene")[0], "row.h5")
+    status, _, error = run("restore bad.h5 scene row.h5 -o out --model bicubic --views 2x3")
+    assert status == 1 and "bad.h5 is damaged" in error and "2 of 3 inputs were not restored: bad.h5, row.h5" in error
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["scene"] and lfr.load("out/scene").grid == (2, 3)
 
 
@@ -153,6 +154,16 @@ def test_ctrl_c_before_a_file_is_in_place_leaves_nothing(run, tmp_path, monkeypa
     status, _, error = run(line)
     assert status == 130 and "Traceback" not in error
     assert not list((tmp_path / "out").iterdir())
+
+
+def test_ctrl_c_that_hdf5_would_swallow_still_stops_the_write(run, tmp_path, monkeypatch):
+    class Interrupted:
+        def __del__(self):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    once = iter([Interrupted])
+    monkeypatch.setattr("h5py.AttributeManager.__setitem__", lambda *_: next(once, int)() and None)
+    assert run("convert scene out/scene.h5 --views 1x1")[0] == 130 and not list((tmp_path / "out").iterdir())
 
 
 @pytest.mark.parametrize("command", [command.callback.__name__ for command in app.registered_commands])

@@ -93,10 +93,31 @@ def test_a_sweep_of_focus_loops(scene, tmp_path, suffix):
         (lambda x: viz.compare({"a": x}, boxes=[(40, 0, 16)]), "within views of 48x64"),
         (lambda x: viz.compare({"a": x.data * torch.nan}), "NaN"),
         (lambda x: viz.epis(x, y=48), "within views"),
-        (lambda x: viz.disparity_map(x, x.data), "has its disparity"),
+        (lambda x: viz.disparity_map(x, x.data), "maps of one shape"),
         (lambda x: viz.animate(x, "film.mp4"), ".gif"),
     ],
 )
 def test_what_cannot_be_drawn_is_explained(scene, draw, message):
     with pytest.raises(ValueError, match=message):
         draw(scene)
+
+
+@pytest.mark.filterwarnings("ignore::lfrestore.OrientationWarning")
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_mirrored_capture_with_its_estimated_disparity_is_drawn_in_focus(axis):
+    mirrored = lfr.LightField(lfr.data.example_scene(grid=(3, 5), size=(96, 128)).data.flip(axis))
+    estimated = lfr.restore(mirrored, "plane_sweep")
+    assert np.array_equal(*(pictures(viz.refocused(each, 1.0))[0] for each in (mirrored, estimated)))
+
+
+def test_occlusion_maps_keep_the_order_of_a_mirrored_captures_views(scene):
+    views = scene.data.flip(0)
+    views[0, -1] = 0
+    mosaic = pictures(viz.occlusion_maps(lfr.LightField(views, scene.disparity)))[0]
+    height, width = scene.size
+    assert mosaic[:height, -width:].mean() < 0.9 * mosaic[-height:, -width:].mean()
+
+
+def test_luma_is_not_scored_against_rgb(scene):
+    with pytest.raises(ValueError, match="rgb_to_luma"):
+        viz.compare({"luma": lfr.ops.rgb_to_luma(scene.data)}, scene)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import lfrestore as lfr
 from lfrestore import LightField
+from lfrestore.lightfield import as_light_field
 
 
 @given(order=st.permutations(range(5)), dtype=st.sampled_from([np.uint8, np.uint16, np.float64]))
@@ -108,3 +109,13 @@ def test_arrays_and_tensors_stand_for_light_fields(tmp_path):
     assert lfr.metrics.psnr(pixels, light_field) == torch.inf
     with pytest.raises(ValueError, match="from_array"):
         lfr.restore(np.zeros((24, 40, 2, 5, 3), np.uint8), "unchanged")
+
+
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.double, torch.Tensor.numpy])
+def test_type_and_container_do_not_change_how_axes_and_values_are_read(convert):
+    views = torch.rand(3, 3, 3, 40, 50)
+    assert torch.equal(as_light_field(convert(views)).data, views)
+    with pytest.raises(ValueError, match="order of axes"):
+        as_light_field(convert(views.permute(3, 4, 0, 1, 2)))
+    with pytest.raises(ValueError, match=r"in \[0, 1\]"):
+        as_light_field(convert(255 * views))

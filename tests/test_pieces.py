@@ -59,3 +59,12 @@ def test_a_residual_does_not_spoil_the_activations_gradient():
     ours = ops.plane_conv(x, weight, activation="relu", residual=x)[0, 0]
     theirs = F.conv2d(x[0, 0], weight, padding=1).relu() + x[0, 0]
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), [x, weight]) for y in (ours, theirs)))
+
+
+@torch.no_grad()
+def test_torch_func_takes_inputs_that_would_be_cut(monkeypatch):
+    monkeypatch.setitem(pieces._VALUES_AT_ONCE, "cpu", 200)
+    layer, x = ops.ConvStack([4, 6, 4], "vhw"), torch.randn(2, 1, 1, 2, 4, 7, 9)
+    torch.testing.assert_close(torch.func.vmap(layer)(x), torch.stack([layer(each) for each in x]))
+    # Without biases, the layer is homogeneous.
+    torch.testing.assert_close(*torch.func.jvp(layer, (x[0],), (x[0],)))

@@ -158,3 +158,12 @@ def test_real_photographs_lose_their_cast_and_tiles_do_not_show(real_data):
         assert whole.center.mean((1, 2)).std() < 0.5 * photo.center.mean((1, 2)).std()
         # Tiles take the cast from a thumbnail, which shifts the whole frame a little. Seams would differ by tiling.
         assert metrics.psnr(tiled, whole, luma=False) > 32 and (tiled.data - halved.data).abs().max() < 2 / 255
+
+
+def test_adding_water_leaves_pytorchs_generator_alone_at_every_moment(monkeypatch):
+    """Scenes get their water on one thread while a diffusion model draws noise on another."""
+    views, states = lfr.data.example_scene(grid=(2, 3), size=(24, 32)).data, []
+    sweep, before = lfr.models.PlaneSweep.forward, torch.manual_seed(5).get_state()
+    monkeypatch.setattr(lfr.models.PlaneSweep, "forward", lambda *x: states.append(torch.get_rng_state()) or sweep(*x))
+    lfr.data.add_water(views, "II")
+    assert states and all(torch.equal(state, before) for state in states)

@@ -13,7 +13,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from torch import Tensor, nn
 
 import lfrestore as lfr
-from lfrestore import ops
+from lfrestore import devices, ops
 from lfrestore.checkpoints import foreign_state, load_checkpoint
 from lfrestore.evaluation.contenders import contenders
 from lfrestore.inference import job
@@ -108,7 +108,9 @@ def _beside_basiclfsr(
         with contenders(model, protocol=protocol, precision=precision, **options) as (ready,):
 
             def run() -> Any:
-                with _backend(machine), mock.patch.dict(job._PATCHES_AT_ONCE, cuda=at_once):
+                # BasicLFSR leaves PyTorch's TF32 convolutions on, and our "fp32" would turn them off.
+                as_shipped = mock.patch.object(devices, "tf32_convolutions", return_value=False)
+                with _backend(machine), mock.patch.dict(job._PATCHES_AT_ONCE, cuda=at_once), as_shipped:
                     answer = ready.answer(views, False)
                 return score(answer, target) if scored else answer
 

@@ -148,9 +148,9 @@ def _tucker(machine: Machine) -> dict[str, Entry]:
 
     groups, ranks = torch.randn(2 if machine.small else 32, 49, 64, 24, device=machine.device), (8, 16, 8)
 
-    def in_a_loop() -> list[Tensor]:
+    def in_a_loop() -> Tensor:
         with tensorly.backend_context("pytorch"):
-            return [tucker(group, list(ranks), n_iter_max=0)[0].abs() for group in groups]
+            return torch.stack([tucker(group, list(ranks), n_iter_max=0)[0].abs() for group in groups])
 
     return {OURS: Entry(lambda: ops.tucker_core(groups, ranks).abs()), "tensorly": Entry(in_a_loop)}
 

@@ -80,9 +80,10 @@ def measure(case: Case, machine: Machine) -> dict[str, Any]:
         first = time.perf_counter() - start
         if entry.checked and sum(other.checked for other in entries.values()) > 1:
             expected = _flat(result) if expected is None else expected
-            error = float((_flat(result) - expected).norm() / expected.norm())
-            if not error < (max(case.tolerance, 0.05) if machine.gpu else case.tolerance):
-                raise AssertionError(f"{case.name}: {name} differs from {next(iter(entries))} by {error:.3g}")
+            for index, (got, wanted) in enumerate(zip(_flat(result), expected, strict=True)):
+                error = float((got - wanted).norm() / wanted.norm().clamp(min=1e-12))
+                if not error < (max(case.tolerance, 0.05) if machine.gpu else case.tolerance):
+                    raise AssertionError(f"{case.name}: result {index} of {name} differs by {error:.3g}")
         del result
         # Work that takes this long on a CPU, and compiles nothing, has no warming up to speak of.
         times = [first] if first > 15 and not machine.gpu and "compiled" not in name else []
@@ -93,9 +94,10 @@ def measure(case: Case, machine: Machine) -> dict[str, Any]:
     return row
 
 
-def _flat(result: Any) -> Tensor:
+def _flat(result: Any) -> list[Tensor]:
+    """An output and each gradient are checked apart, or a large one would hide a wrong small one."""
     parts = result if isinstance(result, list | tuple) else [result]
-    return torch.cat([torch.as_tensor(part).detach().float().flatten().cpu() for part in parts])
+    return [torch.as_tensor(part).detach().float().flatten().cpu() for part in parts]
 
 
 def _seconds(run: Callable[[], object], machine: Machine, one_op: bool) -> float:

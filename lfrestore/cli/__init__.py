@@ -1,5 +1,6 @@
 """The `lfrestore` program. Commands import torch when they run, so that help is instant."""
 
+import inspect
 import os
 import sys
 import warnings
@@ -11,6 +12,7 @@ import typer
 
 from .. import __version__
 from . import bench, demo, files, inference, models, view
+from .errors import USER_ERRORS, print_error
 from .options import with_flag_groups
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -26,7 +28,11 @@ for command in (
     files.convert,
     files.info,
 ):
-    app.command()(with_flag_groups(command))
+    text = inspect.getdoc(command) or ""
+    # After \b, a paragraph is not wrapped, so that an example can be copied.
+    app.command(help=text.replace("Example:", "\b\nExample:"), short_help=text.split("\n")[0])(
+        with_flag_groups(command)
+    )
 
 
 @app.callback(invoke_without_command=True)
@@ -47,8 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             warnings.filterwarnings("always", module="lfrestore")  # For each input, and not the first alone.
             warnings.showwarning = lambda message, *_, **__: print(f"lfrestore: note: {message}", file=sys.stderr)
             status = app(arguments, prog_name="lfrestore", standalone_mode=False)
-    except (typer.TyperException, ValueError, OSError, MemoryError, FloatingPointError) as error:
-        message = getattr(error, "format_message", error.__str__)()
-        print("lfrestore: error:", *message.split("\n"), file=sys.stderr)
+    except (typer.TyperException, *USER_ERRORS) as error:
+        print_error(error)
         status = getattr(error, "exit_code", 1)
     sys.exit(status or 0)

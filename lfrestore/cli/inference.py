@@ -1,14 +1,12 @@
 """`lfrestore restore` and `lfrestore disparity`."""
 
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from .batch import destinations, work_through
 from .choosing import trained_model
 from .options import (
     INPUT_HELP,
@@ -34,7 +32,7 @@ if TYPE_CHECKING:
 
 
 def restore(
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help=INPUT_HELP)],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT", help=INPUT_HELP)],
     out: Out,
     model: Model = None,
     scale: Scale = None,
@@ -67,9 +65,13 @@ def restore(
     network = trained_model(model, weights, scale, reading.keywords()["views"], backbone=backbone, **arguments)
     if origin.spec_of(network).task == "disparity":
         raise ValueError("this model estimates disparity; run it with `lfrestore disparity`")
-    jobs = _destinations(inputs, out, reading)
+    jobs = destinations(inputs, out, reading)
     for destination, source in jobs.items():
-        io.check_source(source)
+        found = io.check_source(source)
+        if not writing.overwrite and Path(destination).resolve() == found.resolve():
+            raise FileExistsError(
+                f"{destination} is the input itself; choose another path, or lose it with --overwrite"
+            )
         if io.check_destination(destination, **writing.keywords(destination, reading)) == "pfm":
             raise ValueError(f"{destination} would hold a disparity map; write views to a folder or an .h5 file")
 
@@ -79,38 +81,7 @@ def restore(
 
     read = partial(reading.read, to_enlarge=origin.spec_of(network).task == "super_resolution")
     run = partial(inference.restore, model=network, device=device, precision=precision, tile=tile, seed=seed)
-    _overlapped(jobs, read, partial(run, orientation=orientation, self_ensemble=self_ensemble), write)
-
-
-def _overlapped(
-    jobs: dict[str, Path],
-    read: Callable[[Path], "LightField"],
-    run: Callable[["LightField"], "LightField"],
-    write: Callable[["LightField", str], None],
-) -> None:
-    """While one scene runs, read the next and write the last."""
-    from ..memory import CPU, available_bytes
-    from ..progress import progress_bar
-    from ..threads import read_ahead
-
-    with (
-        progress_bar("scenes", len(jobs), unit="scene", disable=len(jobs) == 1) as bar,
-        ThreadPoolExecutor(1) as writer,
-    ):
-        written = None
-        for index, (destination, source) in enumerate(read_ahead(lambda out: read(jobs[out]), list(jobs)), 1):
-            try:
-                restored = run(source.result())
-            finally:
-                if written is not None:
-                    written.result()
-            # The last is written here, where Ctrl-C stops it; so is one that leaves no room for another.
-            if index == len(jobs) or 4 * restored.data.nbytes > available_bytes(CPU):
-                write(restored, destination)
-            else:
-                written = writer.submit(write, restored, destination)
-            del restored
-            bar.update()
+    work_through(jobs, read, partial(run, orientation=orientation, self_ensemble=self_ensemble), write)
 
 
 def disparity(
@@ -158,26 +129,3 @@ def disparity(
     print(f"Wrote {out}: disparity from {estimate.min():.2f} to {estimate.max():.2f}")
     if (truth := light_field.disparity) is not None and min(truth.shape) > 2 * metrics.HCI_BORDER:
         print(f"BadPix(0.07) {metrics.badpix(estimate, truth):.2f}%  MSE x100 {metrics.mse_x100(estimate, truth):.3f}")
-
-
-def _destinations(inputs: list[Path], out: str, reading: Reading) -> dict[str, Path]:
-    """Each output path with its input."""
-    from ..io.dispatch import format_of
-    from ..io.image import find_images
-    from ..io.packed import is_lytro
-
-    if reading.keywords()["grid"] == (1, 1) and any(source.is_dir() for source in inputs):
-        inputs = [photo for source in inputs for photo in (find_images(source) if source.is_dir() else [source])]
-    elif len(inputs) == 1:
-        return {out: inputs[0]}
-    if format_of(out) not in ("folder", None):
-        raise ValueError(f"{len(inputs)} inputs need a folder for OUT, got {out}")
-    jobs: dict[str, Path] = {}
-    names: dict[str, Path] = {}
-    for source in inputs:
-        name = source.resolve().name if source.is_dir() else source.stem
-        if name.casefold() in names:  # Many file systems ignore case.
-            raise ValueError(f"{names[name.casefold()]} and {source} would both be written to {name}; run them apart")
-        is_photo = format_of(source) == "image" and reading.layout is None and not is_lytro(source)
-        names[name.casefold()] = jobs[f"{Path(out, name)}{'.png' if is_photo else os.sep}"] = source
-    return jobs

@@ -11,7 +11,7 @@ from .options import Backbone, Device, Model, Overwrite, Precision
 def train(
     recipe: Annotated[str, Argument(metavar="RECIPE", help="A YAML file, or a shipped recipe's name.")],
     out: Annotated[Path, Option("--out", "-o", metavar="RUN", help="The folder for the weights and the log.")],
-    overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")] = None,
+    overrides: Annotated[list[str] | None, Argument(metavar="KEY=VALUE", help="Changes to the recipe.")] = None,
     data: Annotated[
         str | None, Option(metavar="DIR", help="datasets/, data_for_training/, or any folder of light fields.")
     ] = None,

@@ -9,7 +9,7 @@ from .options import INPUT_HELP, Overwrite, Reading
 
 
 def view(
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help=INPUT_HELP)],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT", help=INPUT_HELP)],
     out: Annotated[Path, Option("--out", "-o", metavar="PAGE.html", help="The page to write.")],
     megabytes: Annotated[
         float, Option(metavar="N", min=0.1, max=400, help="About the page's largest size; views are shrunk to fit.")
@@ -20,21 +20,18 @@ def view(
 ) -> None:
     """Write a page that shows light fields in a browser, offline.
 
-    Two inputs of one shape get a before-and-after slider.
+    Two inputs of one aspect ratio get a before-and-after slider.
 
     Example: lfrestore view cotton_small cotton_x4 -o cotton.html
     """
     from .. import io, viz
-    from ..files import as_path, check_writable
+    from ..viz.page import check_page_path
 
-    if out.suffix.lower() not in (".html", ".htm") or as_path(out).is_dir():
-        raise ValueError(f"the viewer is written as an .html file, got {out}")
-    check_writable(as_path(out), overwrite)
+    check_page_path(out, overwrite)
     paths = [io.check_source(path) for path in inputs]
     # Folders stay out of a page that may be shared; inputs of one name are told apart by their order.
     names = [path.resolve().name for path in paths]
     labels = [name if names.count(name) == 1 else f"{name} ({number})" for number, name in enumerate(names, 1)]
-    viz.viewer(dict(zip(labels, map(reading.read, paths), strict=True)), megabytes=megabytes).save(
-        out, overwrite=overwrite
-    )
+    named = ({label: reading.read(path)} for label, path in zip(labels, paths, strict=True))
+    viz.viewer(*named, megabytes=megabytes).save(out, overwrite=overwrite)
     print(f"Wrote {out}")

@@ -17,14 +17,13 @@ from ..axes import central_slices
 from ..io.basiclfsr import settings_of_file
 from ..io.dispatch import read_light_field
 from ..io.options import ReadOptions
-from ..lightfield import LightField
 from ..ops import rgb_to_luma
 from ..ops.color import as_rgb
 from ..ops.symmetry import transform, usable_symmetries
 from ..progress import progress_bar
 from .catalog import SceneFile, find_partners, find_scenes
 from .dice import Dice
-from .distance import disparity_of, mirrored_axes
+from .distance import disparity_of, in_order, mirrored_axes
 from .sources import Grid, Order, half_reversed
 from .store import Store
 from .tasks import Batch, Clean, batch_maker
@@ -142,7 +141,7 @@ class FileSource:
                 raise ValueError(f"{scene.path} has no complete true disparity to learn from")
             tensors.append((light_field.disparity.float(), scale))
         elif self.order.spec.task == "underwater":
-            ordered = LightField(light_field.data.flip(mirrored_axes(light_field)), light_field.disparity)
+            ordered = in_order(light_field, mirrored_axes(light_field))
             tensors = [(in_model_colors(ordered.data), scale), (disparity_of(ordered), scale)]
         if may_spill or self.store.has_room(sum(tensor.nbytes for tensor, _ in tensors)):
             self._parts[scene] = [_Part(self.store.keep(tensor), factor) for tensor, factor in tensors]

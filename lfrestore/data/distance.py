@@ -4,26 +4,45 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..inference import restore
 from ..inference.orientation import REVERSED_AXIS, find_orientation
 from ..lightfield import LightField
 from ..models import PlaneSweep
+from ..ops import rgb_to_luma, warp_to_center
 from ..ops.blur import gaussian_blur
 
-_MEDIAN = 5
+_MEDIAN, _REACH = 5, 2
+_CLEARLY_LOWER = 0.9
 
 
 def mirrored_axes(light_field: LightField) -> list[int]:
-    """What to flip before disparity is estimated: none if it has its own, or if its views are in order."""
-    axis = None if light_field.disparity is not None else REVERSED_AXIS.get(find_orientation(light_field))
-    return [] if axis is None else [axis]
+    """The angular axes to flip, so that one disparity lines the views up: its own, if it has one."""
+    if light_field.disparity is None:
+        axis = REVERSED_AXIS.get(find_orientation(light_field))
+        return [] if axis is None else [axis]
+    # A map that `restore` gave a mirrored capture is for the corrected order.
+    disparity = light_field.disparity.to(light_field.data).nan_to_num(0, 0, 0)
+    (rows, columns), axes = light_field.grid, []
+    for axis, line in enumerate([(min(rows, 3), 1), (1, min(columns, 3))]):
+        views = light_field.central(line)
+        as_given, flipped = (
+            (warp_to_center(views.data[None], sign * disparity[None]) - views.center).abs().mean() for sign in (1, -1)
+        )
+        axes += [axis] if flipped < _CLEARLY_LOWER * as_given else []
+    return axes
 
 
+def in_order(light_field: LightField, axes: list[int]) -> LightField:
+    return LightField(light_field.data.flip(axes), light_field.disparity) if axes else light_field
+
+
+@torch.no_grad()
 def swept(views: Tensor) -> Tensor:
-    """`plane_sweep`'s (H, W) disparity for (U, V, C, H, W) views, taken in the order given."""
-    disparity = restore(views, PlaneSweep(reach=2), orientation="keep", progress=False).disparity
-    assert disparity is not None
-    return disparity
+    """`plane_sweep`'s (H, W) disparity for (U, V, C, H, W) views, taken in the order given.
+
+    Threads that read scenes call this. `restore` would reseed PyTorch's generator under a model that is running.
+    """
+    rows, columns = (min(count, 2 * _REACH + 1) for count in views.shape[:2])
+    return PlaneSweep(reach=_REACH)(rgb_to_luma(LightField(views).central((rows, columns)).data)[None])[0]
 
 
 def disparity_of(light_field: LightField) -> Tensor:

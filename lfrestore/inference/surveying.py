@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import torch
-
 from ..axes import central_slices
 from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..models import PlaneSweep
-from ..ops.tensors import trimmed_range
+from ..ops.tensors import known_range
 from .orientation import REVERSED_AXIS, Orientation, find_orientation, small_luma
 
 _SIDE = 256
@@ -53,5 +51,4 @@ def _disparity_range(light_field: LightField, orientation: Orientation) -> tuple
         if orientation in REVERSED_AXIS:
             small = small.flip(REVERSED_AXIS[orientation])
         disparity = factor * PlaneSweep()(small[None])
-    lowest, highest = trimmed_range(disparity[torch.isfinite(disparity)], 50)
-    return lowest.item(), highest.item()
+    return known_range(disparity, 50)

@@ -11,7 +11,6 @@ import h5py
 import torch
 from torch import Tensor
 
-from ..files import atomic_file
 from ..lightfield import LightField
 from ..memory import check_room
 from ..ops import resize, rgb_to_ycbcr, to_mosaic, ycbcr_to_rgb
@@ -19,6 +18,7 @@ from ..ops.color import as_rgb, luma_to_grey
 from ..ops.tensors import cropped_to_multiple
 from ..suggest import unknown_name
 from .arrays import StoredArray
+from .hdf5 import write_hdf5
 from .options import ReadOptions, named
 from .packed import unpack
 
@@ -81,10 +81,13 @@ def save_generated(light_field: LightField, path: Path, overwrite: bool) -> None
     high = rgb_to_ycbcr(as_rgb(cropped_to_multiple(light_field.data, math.lcm(SIZE_MULTIPLE, scale))))
     low = resize(high, 1 / scale)
     planes = {HIGH_KEY: high[:, :, :1], LOW_KEY: low[:, :, :1], _CHROMA_KEY: resize(low[:, :, 1:], scale)}
-    with atomic_file(path, overwrite) as temporary, h5py.File(temporary, "w") as file:
+
+    def fill(file: h5py.File) -> None:
         file.attrs["grid"] = light_field.grid
         for key, views in planes.items():
             file[key] = to_mosaic(views).mT.squeeze(0).numpy(force=True)
+
+    write_hdf5(path, overwrite, fill)
 
 
 def _within_gamut(luma: Tensor, chroma: Tensor) -> Tensor:

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import h5py
 
-from ..files import atomic_file
 from ..lightfield import LightField
 from .arrays import DISPARITY_KEY, USUAL_KEY, load_arrays
 from .basiclfsr import HIGH_KEY, LOW_KEY, load_generated, settings_of_file
-from .hdf5 import opened_hdf5
+from .hdf5 import opened_hdf5, write_hdf5
 from .options import ReadOptions
 
 FORMAT_VERSION = 1
@@ -44,9 +43,11 @@ def stored_low_resolution(path: Path, options: ReadOptions) -> LightField | None
 
 
 def save_h5(light_field: LightField, path: Path, overwrite: bool) -> None:
-    with atomic_file(path, overwrite) as temporary, h5py.File(temporary, "w") as file:
+    def fill(file: h5py.File) -> None:
         file.attrs[_VERSION_KEY] = FORMAT_VERSION
         file[_DATA_KEY] = light_field.data.numpy(force=True)
         file[_DATA_KEY].attrs["axes"] = _AXES
         if light_field.disparity is not None:
             file[DISPARITY_KEY] = light_field.disparity.float().numpy(force=True)
+
+    write_hdf5(path, overwrite, fill)

@@ -1,6 +1,6 @@
-"""The arrays of an HDF5 file, whoever wrote it."""
+"""HDF5 files: the arrays of one, whoever wrote it, and writing one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from ..files import atomic_file
+from ..threads import for_each
 from .arrays import StoredArray
 from .options import damage_reported
 
@@ -44,3 +46,14 @@ def _stored(path: Path, dataset: h5py.Dataset) -> StoredArray:
         return StoredArray(dataset.shape[::-1], dataset.dtype, read, whole=True)
     axes = dataset.attrs.get("axes")
     return StoredArray(dataset.shape, dataset.dtype, read, axes if isinstance(axes, str) else None)
+
+
+def write_hdf5(path: Path, overwrite: bool, fill: Callable[[h5py.File], None]) -> None:
+    """On a thread of its own: on the main one, Ctrl-C would land in a callback of h5py's, which swallows it."""
+
+    def write(temporary: Path) -> None:
+        with h5py.File(temporary, "w") as file:
+            fill(file)
+
+    with atomic_file(path, overwrite) as temporary:
+        for_each(write, [temporary])

@@ -7,6 +7,8 @@ import numpy as np
 
 from ..files import atomic_file
 from ..lightfield import LightField
+from ..memory import check_room
+from ..threads import for_each
 from .arrays import USUAL_KEY, StoredArray, load_arrays, usual_arrays
 from .hdf5 import opened_hdf5
 from .options import ReadOptions, damage_reported
@@ -40,10 +42,12 @@ def load_mat(path: Path, options: ReadOptions) -> LightField:
 def save_mat(light_field: LightField, path: Path, layout: str | None, overwrite: bool) -> None:
     """As v5, which SciPy reads too, unless v7.3 is asked for or the views are too large for v5."""
     arrays = usual_arrays(light_field)
+    check_room(light_field.data.nbytes, "a copy in MATLAB's order", "write an .h5 file")
     by_column = np.empty(arrays[USUAL_KEY].shape, np.float32, order="F")
     by_bands(np.copyto, *(np.moveaxis(views, -1, 2) for views in (by_column, arrays[USUAL_KEY])))
     arrays[USUAL_KEY] = by_column
-    with atomic_file(path, overwrite) as temporary:
+
+    def write(temporary: Path) -> None:
         if layout == "v7.3" or light_field.data.nbytes > _V5_BYTES:
             import hdf5storage
 
@@ -53,3 +57,6 @@ def save_mat(light_field: LightField, path: Path, layout: str | None, overwrite:
             import scipy.io
 
             scipy.io.savemat(str(temporary), arrays, appendmat=False)
+
+    with atomic_file(path, overwrite) as temporary:
+        for_each(write, [temporary])  # Off the main thread, as in `write_hdf5`.

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..lightfield import check_range
+from ..lightfield import WHITE_LEVELS, check_range
 from ..threads import for_each
 from .options import named
 
-_PEAKS = {"uint8": 255.0, "uint16": 65535.0}
 _BAND_VALUES = 2**18
 
 
@@ -18,7 +17,7 @@ def white_level(dtype: np.dtype, peak: float | None, path: Path) -> float:
     """The stored value of white."""
     if dtype.kind not in "uif":
         raise ValueError(f"{path} holds {dtype} values; expected integers or floats")
-    level = peak or _PEAKS.get(dtype.name, 1.0 if dtype.kind == "f" else None)
+    level = peak or WHITE_LEVELS.get(dtype.name, 1.0 if dtype.kind == "f" else None)
     if level is None:
         raise ValueError(f"{path} holds {dtype} values, whose range is unclear; give white's with peak= (--peak N)")
     return level

@@ -2,10 +2,14 @@
 
 from torch import Tensor
 
+from ..lightfield import LightFieldLike, as_disparity_map
+
 HCI_BORDER = 15
 
 
-def badpix(estimate: Tensor, truth: Tensor, threshold: float = 0.07, *, border: int = HCI_BORDER) -> Tensor:
+def badpix(
+    estimate: LightFieldLike, truth: LightFieldLike, threshold: float = 0.07, *, border: int = HCI_BORDER
+) -> Tensor:
     """The percentage of pixels of (..., H, W) that are wrong by more than `threshold`, or are NaN.
 
     As in the benchmark, `border` pixels on each side are left out, and so are pixels with no finite truth.
@@ -17,12 +21,13 @@ def badpix(estimate: Tensor, truth: Tensor, threshold: float = 0.07, *, border: 
     return 100 * (~(_errors(estimate, truth, border).abs() <= threshold)).float().mean()
 
 
-def mse_x100(estimate: Tensor, truth: Tensor, *, border: int = HCI_BORDER) -> Tensor:
+def mse_x100(estimate: LightFieldLike, truth: LightFieldLike, *, border: int = HCI_BORDER) -> Tensor:
     """A hundred times the mean squared error, over the same pixels as `badpix`."""
     return 100 * _errors(estimate, truth, border).square().mean()
 
 
-def _errors(estimate: Tensor, truth: Tensor, border: int) -> Tensor:
+def _errors(estimate: LightFieldLike, truth: LightFieldLike, border: int) -> Tensor:
+    estimate, truth = as_disparity_map(estimate), as_disparity_map(truth)
     if estimate.shape != truth.shape or truth.ndim < 2:
         raise ValueError(
             f"expected two (..., H, W) maps of one shape, got {tuple(estimate.shape)} and {tuple(truth.shape)}"

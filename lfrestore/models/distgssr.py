@@ -6,7 +6,7 @@ with the views that it spans folded into its channels.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch.nn.functional as F
 from einops import rearrange
@@ -84,7 +84,7 @@ class DistgSSR(nn.Module):
         # No activation parts the expansion from the output, so the two are one layer with r² channels, not C·r².
         weight, bias = (
             (self.output.weight.view(-1, *[1] * part.ndim) * part.unflatten(0, (CHANNELS, -1))).sum(0)
-            for part in self.expansion.parameters()
+            for part in (self.expansion.weight, cast(Tensor, self.expansion.bias))
         )
         details = plane_conv(self.body(self.embedding(x)), weight, "hw", bias)
         return F.pixel_shuffle(details, self.bilinear.scale) + self.bilinear(x)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .dispatch import uses_kernel
 from .pieces import in_pieces
-from .tensors import DIMS, autocast_input, channels_innermost, check_light_field
+from .tensors import DIMS, autocast_input, channels_innermost, check_light_field, is_transformed
 
 Activation = Literal["relu", "leaky_relu"] | None
 
@@ -96,7 +96,7 @@ def _convolved(
 def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, padding: list[int], dilation: list[int]) -> Tensor:
     """`conv2d` or `conv3d`. PyTorch would give one low volume, however wide, to code ten times slower than oneDNN."""
     ones = [1] * len(padding)
-    low = not torch.compiler.is_compiling() and x.ndim == 5 and len(x) == 1 and math.prod(x.shape[:4]) <= _LOW_VOLUME
+    low = not is_transformed() and x.ndim == 5 and len(x) == 1 and math.prod(x.shape[:4]) <= _LOW_VOLUME
     if low and _HAS_ONEDNN and x.is_cpu and x.dtype == torch.float32:
         return torch.mkldnn_convolution(x, weight, bias, padding, ones, dilation, 1)
     return (F.conv2d if len(ones) == 2 else F.conv3d)(x, weight, bias, ones, padding, dilation)

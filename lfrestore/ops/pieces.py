@@ -4,17 +4,13 @@ import itertools
 import math
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ..memory import empty
-from .tensors import DIMS
+from ..memory import empty, keep_freed_memory
+from .tensors import DIMS, is_transformed
 
 _VALUES_AT_ONCE = {"cpu": 2**21, "cuda": 2**28}
-
-# glibc hands freed memory back to the system, to be faulted in again, until it has seen a block this large freed.
-np.empty(31 * 2**20, np.uint8)
 
 
 def in_pieces(work: Callable[..., Tensor], plane: str, x: Tensor, *others: Tensor | None, width: int = 0) -> Tensor:
@@ -23,11 +19,12 @@ def in_pieces(work: Callable[..., Tensor], plane: str, x: Tensor, *others: Tenso
     `width` is the most channels that the work holds for a pixel, if that is more than `x` has. Where gradients are
     recorded nothing can be dropped, so the work is done whole.
     """
-    if x.ndim != 6 or torch.is_grad_enabled() or torch.compiler.is_compiling() or x.is_meta:
+    if x.ndim != 6 or torch.is_grad_enabled() or is_transformed() or x.is_meta:
         return work(x, *others)
     places = _places(x.shape, plane, _VALUES_AT_ONCE.get(x.device.type, 2**26) // max(width, x.shape[3], 1))
     if len(places) <= 1:
         return work(x, *others)
+    keep_freed_memory()
     output = None
     for place in places:
         result = work(x[place], *(None if other is None else _part(other, place) for other in others))

@@ -17,8 +17,8 @@ _KERNEL_CHANNELS, _KERNEL_SCALE = 128, 6
 def reconstruct(x: Tensor, expansion: Tensor, output: Tensor) -> Tensor:
     """A 1x1 convolution to C·r² channels, LeakyReLU(0.2), a pixel shuffle, and a 3x3 convolution to one channel.
 
-    The C·r² channels are never shuffled, nor held for more than a few pixels: each pixel turns its own into an
-    (r + 2)² patch of the output, and the patches are added where they overlap.
+    The C·r² channels are never shuffled: each pixel turns its own into an (r + 2)² patch of the output, and the patches
+    are added where they overlap. So the kernel never stores them, and the definition does only for gradients.
 
     Args:
         x: (B, U, V, C, H, W), with any strides.

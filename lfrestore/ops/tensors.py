@@ -9,16 +9,22 @@ DIMS = {"u": 1, "v": 2, "h": 4, "w": 5}
 
 
 def check_light_field(x: Tensor, op: str) -> None:
-    if x.ndim != 6:
-        raise ValueError(
-            f"{op} expects a (B, U, V, C, H, W) tensor, got shape {tuple(x.shape)}; of a LightField, pass data[None]"
-        )
+    if not isinstance(x, Tensor) or x.ndim != 6:
+        got = f"shape {tuple(x.shape)}" if isinstance(x, Tensor) else type(x).__name__
+        raise ValueError(f"{op} expects a (B, U, V, C, H, W) tensor, got {got}; of a LightField, pass data[None]")
     check_floating(x, op)
 
 
 def check_floating(x: Tensor, op: str) -> None:
+    if not isinstance(x, Tensor):
+        raise ValueError(f"{op} expects a tensor, got {type(x).__name__}; of a LightField, pass its data")
     if not x.is_floating_point():
         raise ValueError(f"{op} expects floating-point values, got {x.dtype}; divide 8-bit values by 255 first")
+
+
+def is_transformed() -> bool:
+    """Whether ops are being compiled, traced or run under `torch.func`, where shortcuts for eager code do not hold."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
 
 
 def autocast_input(x: Tensor) -> Tensor:
@@ -61,3 +67,10 @@ def trimmed_range(x: Tensor, one_in: int) -> tuple[Tensor, Tensor]:
     """The lowest and highest along the last axis, but for one value in `one_in` at each end."""
     ordered, tail = x.sort().values, x.shape[-1] // one_in
     return ordered[..., tail], ordered[..., -1 - tail]
+
+
+def known_range(x: Tensor, one_in: int) -> tuple[float, float]:
+    """The `trimmed_range` of all the finite values, or zeros if there are none."""
+    known = x[x.isfinite()]
+    low, high = trimmed_range(known, one_in) if known.numel() else (0, 0)
+    return float(low), float(high)

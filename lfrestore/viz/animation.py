@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 from PIL import Image
 
+from ..data.distance import in_order, mirrored_axes
 from ..files import PathLike, as_path, atomic_file, check_writable
 from ..lightfield import LightFieldLike, as_light_field
 from ..progress import progress_bar
 from ..suggest import unknown_name
-from .focus import focused, in_order, through_focus
+from .focus import focused, through_focus
 from .images import as_pixels
 
 _OPTIONS: dict[str, dict[str, Any]] = {".gif": {}, ".png": {}, ".webp": {"quality": 90}}
@@ -41,7 +42,7 @@ def animate(
     if motion == "orbit":
         frames = [source.data[place] for place in _orbit(*source.grid)]
     else:
-        source, frames = in_order(source), []
+        source, frames = in_order(source, mirrored_axes(source)), []
         with progress_bar("focusing", _FOCUS_STEPS, unit="frame") as bar:
             for disparity in through_focus(source, _FOCUS_STEPS):
                 frames.append(focused(source, disparity, None))

@@ -1,5 +1,6 @@
 """The figure that compares methods: zoomed crops, their EPIs, error maps and scores."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 Box = tuple[int, int, int]
 
-_GAP, _TITLE = 0.04, 0.22
+_GAP, _TITLE, _LINE, _LETTER = 0.04, 0.22, 0.135, 0.064
 _BOX_COLORS = "#ff3b30", "#00b7ff", "#ffcc00", "#34c759"
 _EPI_SHARE, _WIDEST = 0.2, 1.6
 _SIDES = 0.8, 1.6  # Of a crop, in inches. Many methods make the figure wider than a page, not too small to read.
@@ -49,13 +50,16 @@ def compare(
 
     from .sheet import Sheet
 
-    if not methods:
+    if not isinstance(methods, Mapping) or not methods:
         raise ValueError("expected at least one method, as {name: light field}")
     given = [*methods.items(), *([] if reference is None else [("Reference", reference)])]
     size = max(as_light_field(value).size for _, value in given)
     grid = as_light_field(given[0][1]).grid
     columns = [(str(name), _fitted(name, as_light_field(value), grid, size)) for name, value in given]
     truth = None if reference is None else columns[-1][1]
+    for name, each in columns if truth is not None else ():
+        if each.channels != columns[-1][1].channels:
+            raise ValueError(f"of {name} and the reference, one is RGB and one is not; pass both as ops.rgb_to_luma")
     centres = torch.stack([as_rgb(each.center).cpu() for _, each in columns])
     chosen = _telling_boxes(centres, boxes) if isinstance(boxes, int) else _checked_boxes(boxes, size)
 
@@ -65,18 +69,19 @@ def compare(
     side = max(_SIDES[0], min((PAGE_WIDTH - spare - gaps * aspect) / (len(columns) + units * aspect), _SIDES[1]))
     down = side * units + gaps
     across = down * aspect
-    sheet = Sheet(across + side * len(columns) + spare, _TITLE + down + (2 * _GAP if truth is None else _TITLE))
-    frame = sheet.picture(centres[-1], _GAP, _TITLE, across, across * size[0] / size[1], title=columns[-1][0])
+    titles = [textwrap.fill(name, int(side / _LETTER)) for name, _ in columns]
+    top = _TITLE + _LINE * max(title.count("\n") for title in titles)
+    sheet = Sheet(across + side * len(columns) + spare, top + down + (2 * _GAP if truth is None else _TITLE))
+    frame = sheet.picture(centres[-1], _GAP, top, across, across * size[0] / size[1], title=columns[-1][0])
     lefts = [across + 2 * _GAP + index * (side + _GAP) for index in range(len(columns))]
 
-    top = _TITLE
     for number, (y, x, length) in enumerate(chosen):
         color = _BOX_COLORS[number % len(_BOX_COLORS)]
         frame.add_patch(Rectangle((x - 0.5, y - 0.5), length, length, fill=False, color=color, linewidth=1.2))
         frame.plot([x - 0.5, x + length - 0.5], [y + length // 2] * 2, color=color, linewidth=0.6, linestyle="--")
-        for left, (name, each) in zip(lefts, columns, strict=True):
+        for left, title, (_, each) in zip(lefts, titles, columns, strict=True):
             crop = each[..., y : y + length, x : x + length]
-            axes = sheet.picture(crop.center, left, top, side, side, title="" if number else name)
+            axes = sheet.picture(crop.center, left, top, side, side, title="" if number else title)
             axes.spines[:].set(visible=True, color=color, linewidth=1)
             sheet.picture(_epi(crop), left, top + side + _GAP, side, side * _EPI_SHARE)
         top += side * (1 + _EPI_SHARE) + 2 * _GAP
@@ -88,7 +93,7 @@ def compare(
     highest = full_scale or max(1e-3, float(errors.flatten(1).quantile(0.99, 1).max()))
     for left, (_, each), error in zip(lefts, columns, errors, strict=False):
         axes = sheet.picture(error, left, top, side, side, cmap="inferno", vmin=0, vmax=highest)
-        pair = (each.data, truth.data) if each.channels == truth.channels else (as_rgb(each.data), as_rgb(truth.data))
+        pair = each.data, truth.data
         scores = f"{psnr(*pair, luma=luma):.2f} / {ssim(*pair, luma=luma, data_range=2 if luma else 1):.4f}"
         sheet.note(scores, left + side / 2, top + side + _TITLE / 2, fontsize=7.5)
     sheet.scale(axes.images[0], "absolute error", lefts[-1], top, side)
@@ -116,7 +121,9 @@ def _epi(crop: LightField) -> Tensor:
 
 
 def _checked_boxes(boxes: Sequence[Box], size: tuple[int, int]) -> list[Box]:
-    def fits(box: Box) -> bool:
+    boxes = boxes.tolist() if hasattr(boxes, "tolist") else boxes
+
+    def fits(box: Sequence[int]) -> bool:
         return len(box) == 3 and box[2] > 0 and all(0 <= box[axis] <= size[axis] - box[2] for axis in (0, 1))
 
     if not boxes or not all(isinstance(box, Sequence) and fits(box) for box in boxes):

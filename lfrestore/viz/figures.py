@@ -7,18 +7,21 @@ import torch
 from torch import Tensor
 
 from .. import ops
-from ..data.distance import disparity_of, swept
-from ..lightfield import LightField, LightFieldLike, as_light_field
+from ..data.distance import disparity_of, in_order, mirrored_axes
+from ..inference import restore
+from ..lightfield import LightField, LightFieldLike, as_disparity_map, as_light_field
 from ..metrics import HCI_BORDER, badpix, mse_x100
-from .focus import disparity_range, focused, in_order, through_focus
+from ..ops.tensors import known_range
+from .focus import focused, through_focus
 from .images import PAGE_WIDTH, shrunk
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _GAP, _TITLE, _BAR = 0.05, 0.22, 0.62
-_TALLEST = 9.0
+_TALLEST, _NARROWEST = 9.0, 1.0
 _GRID_PIXELS = 2100
+_MAP_LINES = 0.8  # Occlusion maps are mostly white.
 _LINE_COLORS = "#ff3b30", "#00b7ff"
 
 
@@ -31,8 +34,8 @@ def view_grid(light_field: LightFieldLike) -> "Figure":
 
 
 def center_views(light_fields: Mapping[str, LightFieldLike]) -> "Figure":
-    """The centre views of light fields of one shape in a row, each under its name."""
-    if not light_fields:
+    """The centre views of light fields in a row, each under its name."""
+    if not isinstance(light_fields, Mapping) or not light_fields:
         raise ValueError("expected at least one light field, as {name: light field}")
     return _row([(as_light_field(each).center, str(name), "", {}) for name, each in light_fields.items()])
 
@@ -65,7 +68,8 @@ def refocused(
     light_field: LightFieldLike, disparities: Sequence[float] | float | None = None, aperture: float | None = None
 ) -> "Figure":
     """`ops.refocus` at each of the `disparities`: by default a low, a middling and a high one."""
-    source = in_order(as_light_field(light_field))
+    source = as_light_field(light_field)
+    source = in_order(source, mirrored_axes(source))
     chosen = through_focus(source, 3) if disparities is None else torch.as_tensor(disparities).flatten().tolist()
     if not chosen:
         raise ValueError("expected at least one disparity to focus at")
@@ -74,9 +78,9 @@ def refocused(
 
 def disparity_map(disparity: LightFieldLike, truth: LightFieldLike | None = None) -> "Figure":
     """An (H, W) map, or a light field's own or estimated one. With a `truth`, its errors and scores as well."""
-    estimate = _map_of(disparity)
-    true = None if truth is None else _map_of(truth, estimated=False)
-    low, high = disparity_range(estimate if true is None else true)
+    estimate = _own_or_estimated(disparity)
+    true = None if truth is None else as_disparity_map(truth).detach().squeeze(0).float()
+    low, high = known_range(estimate if true is None else true, 100)
     colors, unit = {"cmap": "viridis", "vmin": low, "vmax": max(high, low + 1e-3)}, "pixels a view"
     if true is None:
         return _row([(estimate, "Disparity", unit, colors)])
@@ -90,30 +94,32 @@ def disparity_map(disparity: LightFieldLike, truth: LightFieldLike | None = None
 @torch.no_grad()
 def occlusion_maps(light_field: LightFieldLike) -> "Figure":
     """`ops.occlusion_maps` for every view, from the light field's own or estimated disparity. Dark is hidden."""
-    source = in_order(as_light_field(light_field))
-    maps = ops.occlusion_maps(source.data[None], disparity_of(source)[None])[0]
+    source = as_light_field(light_field)
+    source = in_order(source, axes := mirrored_axes(source))
+    maps = ops.occlusion_maps(source.data[None], disparity_of(source)[None])[0].flip(axes)
     return _grid(maps, "agreement with the centre view", cmap="gray", vmin=0.5, vmax=1)
 
 
-def _map_of(value: LightFieldLike, estimated: bool = True) -> Tensor:
-    if not isinstance(value, LightField) and value.ndim == 2:
-        return torch.as_tensor(value).detach().float()
-    source = as_light_field(value)
-    if source.disparity is None and not estimated:
-        raise ValueError("the truth must be an (H, W) map, or a light field that has its disparity")
-    return swept(in_order(source).data) if source.disparity is None else source.disparity
+def _own_or_estimated(value: LightFieldLike) -> Tensor:
+    if isinstance(value, LightField) or value.ndim > 3:
+        source = as_light_field(value)
+        value = restore(source, "plane_sweep") if source.disparity is None else source
+    if (found := as_disparity_map(value).squeeze(0)).ndim != 2:
+        raise ValueError(f"expected one (H, W) map or a light field, got shape {tuple(found.shape)}")
+    return found.detach().float()
 
 
 def _row(panels: list[tuple[Tensor, str, str, dict[str, Any]]]) -> "Figure":
-    """Panels of one shape: each an image, its title, the label of its colour bar if it has one, and its colours."""
+    """Panels of one height: each an image, its title, the label of its colour bar if it has one, and its colours."""
     from .sheet import Sheet
 
-    height, width = panels[0][0].shape[-2:]
+    aspects = [image.shape[-1] / image.shape[-2] for image, *_ in panels]
     spare = _GAP + sum(_GAP + _BAR * bool(label) for _, _, label, _ in panels)
-    across = max(1.0, min((PAGE_WIDTH - spare) / len(panels), 4.2 * min(1, width / height)))
-    down = min(across * height / width, _TALLEST)
-    sheet, left = Sheet(spare + across * len(panels), _TITLE + down + 2 * _GAP), _GAP
-    for image, title, label, colors in panels:
+    down = min((PAGE_WIDTH - spare) / sum(aspects), 4.2 / max(1, *aspects))
+    down = min(max(down, _NARROWEST / max(aspects)), _TALLEST)
+    widths = [down * aspect for aspect in aspects]
+    sheet, left = Sheet(spare + sum(widths), _TITLE + down + 2 * _GAP), _GAP
+    for across, (image, title, label, colors) in zip(widths, panels, strict=True):
         axes = sheet.picture(image, left, _TITLE, across, down, title=title, **colors)
         left += across + _GAP
         if label:
@@ -123,13 +129,14 @@ def _row(panels: list[tuple[Tensor, str, str, dict[str, Any]]]) -> "Figure":
 
 
 def _grid(views: Tensor, label: str = "", **colors: Any) -> "Figure":
-    """(U, V, C, H, W) as one picture, with white between the views."""
+    """(U, V, C, H, W) as one picture, with lines between the views."""
     from .sheet import Sheet
 
     rows, columns, _, height, width = views.shape
     views = shrunk(views, _GRID_PIXELS / max(rows * height, columns * width))
     gap = max(1, max(views.shape[3:]) // 40)
-    mosaic = ops.to_mosaic(torch.nn.functional.pad(views, [0, gap, 0, gap], value=1)[None])[0, :, :-gap, :-gap]
+    framed = torch.nn.functional.pad(views, [0, gap, 0, gap], value=_MAP_LINES if label else 1)
+    mosaic = ops.to_mosaic(framed[None])[0, :, :-gap, :-gap]
     margin, bar = 0.3, _BAR * bool(label)
     inch = min((PAGE_WIDTH - margin - bar - 2 * _GAP) / mosaic.shape[2], _TALLEST / mosaic.shape[1])
     across, down = mosaic.shape[2] * inch, mosaic.shape[1] * inch

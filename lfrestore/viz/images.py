@@ -1,4 +1,4 @@
-"""Pictures as tensors, for files and TensorBoard."""
+"""Pictures as tensors, for figures, files and TensorBoard."""
 
 from collections.abc import Mapping
 
@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..lightfield import LightFieldLike, as_light_field
 from ..ops import resize
 
 PAGE_WIDTH = 7.0  # Inches across two columns of a paper.
@@ -42,7 +43,7 @@ def side_by_side(panels: Mapping[str, Tensor]) -> Tensor:
     return torch.cat(columns, 2)[..., :-_GAP]
 
 
-def error_map(restored: Tensor, reference: Tensor, full_scale: float | None = None) -> Tensor:
+def error_map(restored: LightFieldLike, reference: LightFieldLike, full_scale: float | None = None) -> Tensor:
     """The centre view's absolute error as a (3, H, W) picture, from black at none to pale yellow at `full_scale`.
 
     Takes (U, V, C, H, W) views, whose full scale is 0.1 by default, or (H, W) disparity maps, whose is 0.5.
@@ -50,6 +51,9 @@ def error_map(restored: Tensor, reference: Tensor, full_scale: float | None = No
     >>> error_map(torch.rand(3, 5, 1, 8, 6), torch.rand(3, 5, 1, 8, 6)).shape
     torch.Size([3, 8, 6])
     """
+    restored, reference = (
+        each if isinstance(each, Tensor) else as_light_field(each).data for each in (restored, reference)
+    )
     if restored.ndim == 2:
         error = (restored - reference).abs() / (full_scale or 0.5)
     else:

@@ -12,7 +12,7 @@ from typing import Any
 import cv2
 from torch import Tensor
 
-from ..files import PathLike, as_path, atomic_file
+from ..files import PathLike, as_path, atomic_file, check_writable
 from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..progress import progress_bar
 from ..threads import for_each
@@ -34,6 +34,7 @@ class Viewer:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write it as a page of its own."""
+        check_page_path(path, overwrite)
         head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
         style = "<style>:root { color-scheme: light dark; font-family: system-ui, sans-serif }</style>"
         page = f"<!doctype html>\n<html lang=en>{head}<title>{html.escape(self.title)}</title>{style}\n{self.html}\n"
@@ -47,10 +48,16 @@ class Viewer:
         return {"text/html": self.html, "image/jpeg": base64.b64encode(self.still).decode()}
 
 
+def check_page_path(path: PathLike, overwrite: bool) -> None:
+    if as_path(path).suffix.lower() not in (".html", ".htm") or as_path(path).is_dir():
+        raise ValueError(f"the viewer is written as an .html file, got {path}")
+    check_writable(as_path(path), overwrite)
+
+
 def viewer(
     *light_fields: LightFieldLike | Mapping[str, LightFieldLike], megabytes: float = _NOTEBOOK_MEGABYTES
 ) -> Viewer:
-    """Move the viewpoint with the pointer, and see the EPIs. Two light fields of one shape get a slider between them.
+    """Move the viewpoint with the pointer, and see the EPIs. Two light fields of one aspect ratio get a slider.
 
     Args:
         light_fields: one or more, or a dict of them by name.
@@ -68,20 +75,25 @@ def viewer(
             named.append((("before", "after")[index] if len(light_fields) == 2 else "", as_light_field(given)))
     if not named or not 0 < megabytes < math.inf:
         raise ValueError(f"expected a light field or more, and megabytes above 0; got {len(named)} and {megabytes}")
-    groups = [named] if len(named) == 2 and _same_shape(named[0][1], named[1][1]) else [[each] for each in named]
+    groups = [named] if len(named) == 2 and _can_overlie(named[0][1], named[1][1]) else [[each] for each in named]
     parts = [_panel(group, 1e6 * megabytes / len(groups)) for group in groups]
     title = ", ".join(name or each.summary for name, each in named)
     return Viewer(title, "".join(part for part, _ in parts), parts[0][1])
 
 
-def _same_shape(first: LightField, second: LightField) -> bool:
-    return abs(math.log(first.size[0] * second.size[1] / (first.size[1] * second.size[0]))) < 0.02
+def _can_overlie(first: LightField, second: LightField) -> bool:
+    """One grid holds the other, and the views have one aspect ratio."""
+    nested = (first.grid[0] - second.grid[0]) * (first.grid[1] - second.grid[1]) >= 0
+    return nested and abs(math.log(first.size[0] * second.size[1] / (first.size[1] * second.size[0]))) < 0.02
 
 
 def _panel(group: Sequence[tuple[str, LightField]], budget: float) -> tuple[str, bytes]:
     """A still picture that puts the viewer in its own place once it loads. GitHub drops the handler and keeps it."""
     grid = min(each.grid[0] for _, each in group), min(each.grid[1] for _, each in group)
-    layers: list[dict[str, Any]] = [{"name": name, "summary": each.summary} for name, each in group]
+    layers: list[dict[str, Any]] = [
+        {"name": name, "summary": each.summary if each.grid == grid else f"the central {each.central(grid).summary}"}
+        for name, each in group
+    ]
     # The smaller goes first, and leaves what it does not need.
     for done, index in enumerate(sorted(range(len(group)), key=lambda index: math.prod(group[index][1].size))):
         layers[index] |= _encoded(group[index][1].central(grid), budget / (len(group) - done))

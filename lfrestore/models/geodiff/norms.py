@@ -13,15 +13,18 @@ class ChannelsLastGroupNorm(nn.GroupNorm):
         return self.without_copies(input) if input.is_cuda and input.ndim == 4 else super().forward(input)
 
     def without_copies(self, x: Tensor) -> Tensor:
-        dtype, groups = precise_dtype(x), (len(x), self.num_groups, -1)
+        def in_groups(by_channel: Tensor) -> Tensor:
+            groups = by_channel.view(len(x), self.num_groups, -1)
+            return groups.mean(2, keepdim=True).expand_as(groups).reshape(len(x), -1, 1, 1)
+
         with torch.autocast(x.device.type, enabled=False):
-            mean = x.mean((2, 3), dtype=dtype).view(groups).mean(2, keepdim=True)
-            energy = torch.linalg.vector_norm(x, dim=(2, 3), dtype=dtype).square() / x[0, 0].numel()
-            variance = (energy.view(groups).mean(2, keepdim=True) - mean**2).clamp(min=0)
-            gain = self.weight.view(groups[1:]) * (variance + self.eps).rsqrt()
-            shift = self.bias.view(groups[1:]) - mean * gain
-            shift, gain = (part.view(len(x), -1, 1, 1).to(x.dtype) for part in (shift, gain))
-            return torch.addcmul(shift, x, gain)
+            mean = in_groups(x.mean((2, 3), dtype=precise_dtype(x)))
+            # Centred first, or a large mean would swamp the variance. `left` is what rounding the mean leaves in.
+            centred, left = x - mean.to(x.dtype), mean - mean.to(x.dtype)
+            energy = torch.linalg.vector_norm(centred, dim=(2, 3), dtype=mean.dtype).square() / x[0, 0].numel()
+            gain = self.weight[:, None, None] * ((in_groups(energy) - left**2).clamp(min=0) + self.eps).rsqrt()
+            shift = self.bias[:, None, None] - left * gain
+            return torch.addcmul(shift.to(x.dtype), centred, gain.to(x.dtype))
 
 
 def keep_channels_last(network: nn.Module) -> None:

@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .launch import block_size, blocks, dot_precision, launch
+from .launch import block_size, blocks, dot_precision, gradient_share, launch
 
 _GEOMETRY = ["pixels", "step0", "step1", "step2", "period0", "period1", "period2"]
 
@@ -144,9 +144,6 @@ def _gradient_tiling(columns: int, out_channels: int, item_size: int) -> dict[st
     }
 
 
-_GRADIENT_PROGRAMS = 1024  # Enough to fill a large GPU, and few enough that their partial sums stay small.
-
-
 @torch.library.custom_op("lfrestore::plane_conv", mutates_args=())
 def convolve(
     x: Tensor,
@@ -186,7 +183,7 @@ def weight_gradient(x: Tensor, grad: Tensor, taps: list[int], steps: list[int], 
     columns = channels * math.prod(taps)
     tiling = _gradient_tiling(columns, out_channels, x.element_size())
     tiles = blocks(columns, tiling["BLOCK_K"]) * blocks(out_channels, tiling["BLOCK_O"])
-    share = block_size(blocks(pixels * tiles, _GRADIENT_PROGRAMS), 2**16, 2 * tiling["BLOCK_P"])
+    share = gradient_share(pixels, tiles, tiling["BLOCK_P"])
     partials = x.new_empty(blocks(pixels, share), *taps, channels, out_channels, dtype=torch.float32)
     launch(
         _weight_gradient_kernel,

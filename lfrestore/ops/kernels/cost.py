@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .launch import block_size, blocks, constants, dot_precision, launch
+from .launch import KEEPS_TABLES, block_size, blocks, constants, dot_precision, launch
 from .warp import along_axis, corner_at
 
 _WEIGHT_SLOTS = 64  # Programs add to one of these copies of the weight's gradient, so that they seldom collide.
@@ -77,7 +77,7 @@ def _launch(
     x: Tensor, weight: Tensor, maps: Tensor | None, disparities: list[float], buffers: list[Tensor | None]
 ) -> None:
     batch, rows, columns, channels, height, width = x.shape
-    view_block = block_size(rows * columns, 128)
+    view_block = block_size(rows * columns)
     corners = 4 if any(disparity % 1 for disparity in disparities) else 1
     pixel_block = max(16, 1024 // view_block // corners)
     launch(
@@ -86,7 +86,7 @@ def _launch(
         x.contiguous(), weight.to(x.dtype).contiguous(), None if maps is None else maps.contiguous(),
         constants(tuple(disparities), torch.float32, x.device), *buffers, len(disparities), height, width,
         rows, columns, channels, weight.shape[1], corners, _WEIGHT_SLOTS,
-        pixel_block, view_block, block_size(weight.shape[1], 64), dot_precision(x), num_stages=1,
+        pixel_block, view_block, block_size(weight.shape[1]), dot_precision(x), num_stages=1,
     )  # fmt: skip
 
 
@@ -94,7 +94,7 @@ def _empty_costs(x: Tensor, weight: Tensor, maps: Tensor | None, disparities: li
     return x.new_empty(x.shape[0], len(disparities), *x.shape[4:], weight.shape[0] * weight.shape[1])
 
 
-@torch.library.custom_op("lfrestore::cost_volume", mutates_args=())
+@torch.library.custom_op("lfrestore::cost_volume", mutates_args=(), tags=KEEPS_TABLES)
 def fused_costs(x: Tensor, weight: Tensor, maps: Tensor | None, disparities: list[float]) -> Tensor:
     """(B, D, H, W, C·K). The `maps` have been divided by their mean."""
     out = _empty_costs(x, weight, maps, disparities)
@@ -105,7 +105,7 @@ def fused_costs(x: Tensor, weight: Tensor, maps: Tensor | None, disparities: lis
 fused_costs.register_fake(_empty_costs)
 
 
-@torch.library.custom_op("lfrestore::cost_volume_backward", mutates_args=())
+@torch.library.custom_op("lfrestore::cost_volume_backward", mutates_args=(), tags=KEEPS_TABLES)
 def _gradients(grad: Tensor, x: Tensor, weight: Tensor, maps: Tensor | None, disparities: list[float]) -> list[Tensor]:
     shapes = [x.shape, (_WEIGHT_SLOTS, *weight.shape), *([] if maps is None else [maps.shape])]
     grad_x, slots, *grad_maps = (x.new_zeros(shape, dtype=torch.float32) for shape in shapes)

@@ -8,6 +8,10 @@ from torch import Tensor
 
 from ...devices import tf32_convolutions
 
+_GRADIENT_PROGRAMS = 1024  # Enough to fill a large GPU, and few enough that their partial sums stay small.
+# For ops that call `constants`: a table that is kept must not be made in a CUDA graph's memory.
+KEEPS_TABLES = (torch.Tag.cudagraph_unsafe,)
+
 
 def launch(kernel: Any, programs: int, first: Tensor, /, *args: Any, **options: Any) -> None:
     """Run `kernel` on the device of its first argument, which need not be the current one."""
@@ -26,9 +30,14 @@ def blocks(length: int, block: int) -> int:
     return -(-length // block)
 
 
-def block_size(length: int, largest: int, smallest: int = 16) -> int:
+def block_size(length: int, largest: int = 2**16, smallest: int = 16) -> int:
     """The power of two that covers `length`, within bounds. `tl.dot` needs 16 at least."""
     return max(smallest, min(largest, 1 << (length - 1).bit_length()))
+
+
+def gradient_share(pixels: int, tiles: int, block: int) -> int:
+    """The pixels that one program sums, for a weight's gradient that is cut into so many `tiles`."""
+    return block_size(blocks(pixels * tiles, _GRADIENT_PROGRAMS), smallest=2 * block)
 
 
 def dot_precision(x: Tensor) -> str:

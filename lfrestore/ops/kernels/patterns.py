@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from .conv import convolve, load_taps, plane_geometry, weight_gradient
-from .launch import block_size, blocks, constants, dot_precision, launch
+from .launch import KEEPS_TABLES, block_size, blocks, constants, dot_precision, launch
 
 _SINGLE = [1, 1, 1]
 
@@ -70,7 +70,7 @@ def _empty_results(x: Tensor, weights: Tensor, biases: Tensor, reduction: Tensor
     return [x.new_empty(shape) for shape in shapes]
 
 
-@torch.library.custom_op("lfrestore::multi_pattern_conv", mutates_args=())
+@torch.library.custom_op("lfrestore::multi_pattern_conv", mutates_args=(), tags=KEEPS_TABLES)
 def _patterns(
     x: Tensor, weights: Tensor, biases: Tensor, reduction: Tensor, geometry: list[int], keep: bool
 ) -> list[Tensor]:
@@ -83,7 +83,7 @@ def _patterns(
         "BLOCK_P": 64,
         "BLOCK_K": block_size(9 * channels, 128 // x.element_size()),
         "BLOCK_C": block_size(channels, 128 // x.element_size()),
-        "BLOCK_O": block_size(out_channels, 128),
+        "BLOCK_O": block_size(out_channels),
     }
     for source, part, earlier, summed in (x.contiguous(), slice(0, 4), None, epi_sum), (epi_sum, slice(4, 5), y, None):
         launch(

@@ -10,9 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .launch import block_size, blocks, dot_precision, launch
-
-_GRADIENT_PROGRAMS = 1024
+from .launch import block_size, blocks, dot_precision, gradient_share, launch
 
 
 @triton.jit
@@ -94,7 +92,7 @@ def _prepared(x: Tensor, first: Tensor, second: Tensor, slope: float) -> tuple[l
     (pixels, channels), (wide, out_channels), item_size = x.shape, second.shape, x.element_size()
     options = {"slope": slope, "pixels": pixels, "C": channels, "WIDE": wide, "OUT": out_channels}
     options |= {"BLOCK_P": 128 // item_size, "BLOCK_W": 128 // item_size, "num_stages": 4 // item_size}
-    options |= {"BLOCK_C": block_size(channels, 128), "BLOCK_O": block_size(out_channels, 64)}
+    options |= {"BLOCK_C": block_size(channels), "BLOCK_O": block_size(out_channels)}
     return [part.to(x.dtype).contiguous() for part in (x, first, second)], options | {"PRECISION": dot_precision(x)}
 
 
@@ -120,7 +118,7 @@ def _gradients(grad: Tensor, x: Tensor, first: Tensor, second: Tensor, slope: fl
     grad, grad_x, pixels = grad.contiguous(), x.new_empty(x.shape), x.shape[0]
     launch(_two_layers_kernel, blocks(pixels, options["BLOCK_P"]), *operands, grad, grad_x, **options)
     unit_blocks = blocks(first.shape[0], options["BLOCK_W"])
-    share = block_size(blocks(pixels * unit_blocks, _GRADIENT_PROGRAMS), 2**16, 2 * options["BLOCK_P"])
+    share = gradient_share(pixels, unit_blocks, options["BLOCK_P"])
     sums = [x.new_empty(blocks(pixels, share), *weight.shape, dtype=torch.float32) for weight in (first, second)]
     launch(_two_gradients_kernel, blocks(pixels, share) * unit_blocks, *operands, grad, *sums, share, **options)
     return [grad_x, *(partial.sum(0) for partial in sums)]

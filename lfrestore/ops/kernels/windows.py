@@ -122,7 +122,7 @@ def _tiling(lengths: tuple[int, int], radii: tuple[int, int], depth: int, item_s
         map(shape, range(1, min(lengths[1], own) + 1)),
         key=lambda s: blocks(s["NEAR_ROWS"] * s["NEAR_COLUMNS"], near) / (s["OWN_ROWS"] * s["OWN_COLUMNS"]),
     )
-    sizes = {"BLOCK_OWN": own, "BLOCK_NEAR": near, "BLOCK_D": block_size(depth, 64)}
+    sizes = {"BLOCK_OWN": own, "BLOCK_NEAR": near, "BLOCK_D": block_size(depth)}
     return best | sizes | {"num_warps": max(1, own * item_size // 32), "num_stages": 4 // item_size}
 
 

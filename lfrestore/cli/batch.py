@@ -1,0 +1,85 @@
+"""Several inputs in one command: where each goes, and working through them."""
+
+import os
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .errors import USER_ERRORS, print_error
+from .options import Reading
+
+if TYPE_CHECKING:
+    from ..lightfield import LightField
+
+_Run = Callable[["LightField"], "LightField"]
+
+
+def destinations(inputs: list[Path], out: str, reading: Reading) -> dict[str, Path]:
+    """Each output path with its input."""
+    from ..io.dispatch import format_of
+    from ..io.image import find_images
+    from ..io.packed import is_lytro
+
+    if reading.keywords()["grid"] == (1, 1) and any(source.is_dir() for source in inputs):
+        inputs = [photo for source in inputs for photo in (find_images(source) if source.is_dir() else [source])]
+    elif len(inputs) == 1:
+        return {out: inputs[0]}
+    if format_of(out) not in ("folder", None):
+        raise ValueError(f"{len(inputs)} inputs need a folder for OUT, got {out}")
+    jobs: dict[str, Path] = {}
+    names: dict[str, Path] = {}
+    for source in inputs:
+        name = source.resolve().name if source.is_dir() else source.stem
+        if name.casefold() in names:  # Many file systems ignore case.
+            raise ValueError(f"{names[name.casefold()]} and {source} would both be written to {name}; run them apart")
+        is_photo = format_of(source) == "image" and reading.layout is None and not is_lytro(source)
+        names[name.casefold()] = jobs[f"{Path(out, name)}{'.png' if is_photo else os.sep}"] = source
+    return jobs
+
+
+def work_through(
+    jobs: dict[str, Path], read: Callable[[Path], "LightField"], run: _Run, write: Callable[["LightField", str], None]
+) -> None:
+    """While one scene runs, read the next and write the last. A bad input is passed over; a failed write ends it."""
+    from ..memory import CPU, available_bytes
+    from ..progress import progress_bar
+    from ..threads import read_ahead
+
+    if len(jobs) == 1:
+        for destination, source in jobs.items():
+            write(run(read(source)), destination)
+        return
+    failed, written = [], None
+    with progress_bar("scenes", len(jobs), unit="scene") as bar, ThreadPoolExecutor(1) as writer:
+        for index, (destination, reading) in enumerate(read_ahead(lambda out: read(jobs[out]), list(jobs)), 1):
+            source, restored = jobs[destination], None
+            try:
+                restored = _run_by_name(run, reading.result(), source)
+            except USER_ERRORS as error:
+                print_error(error, "" if reading.exception() else f"{source}: ")
+                failed.append(str(source))
+            if written is not None:
+                written.result()
+            # The last is written here, where Ctrl-C stops it; so is one that leaves no room for another.
+            if restored is not None and (index == len(jobs) or 4 * restored.data.nbytes > available_bytes(CPU)):
+                write(restored, destination)
+            elif restored is not None:
+                written = writer.submit(write, restored, destination)
+            bar.update()
+    if failed:
+        raise ValueError(f"{len(failed)} of {len(jobs)} inputs were not restored: {', '.join(failed)}")
+
+
+def _run_by_name(run: _Run, light_field: "LightField", source: Path) -> "LightField":
+    """A note on orientation says which scene it is about."""
+    from ..inference import OrientationWarning
+
+    with warnings.catch_warnings(record=True) as notes:
+        restored = run(light_field)
+    for note in notes:
+        warnings.warn(
+            f"{source}: {note.message}" if note.category is OrientationWarning else note.message, stacklevel=1
+        )
+    return restored
