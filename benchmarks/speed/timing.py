@@ -74,10 +74,8 @@ def measure(case: Case, machine: Machine) -> dict[str, Any]:
     entries, expected = case.contenders(), None
     row: dict[str, Any] = {"seconds": {}, "peak_mb": {}}
     for name, entry in entries.items():
-        start = time.perf_counter()
         with _peak_bytes(machine) as peak:
             result = entry.run()
-        first = time.perf_counter() - start
         if entry.checked and sum(other.checked for other in entries.values()) > 1:
             expected = _flat(result) if expected is None else expected
             for index, (got, wanted) in enumerate(zip(_flat(result), expected, strict=True)):
@@ -85,8 +83,7 @@ def measure(case: Case, machine: Machine) -> dict[str, Any]:
                 if not error < (max(case.tolerance, 0.05) if machine.gpu else case.tolerance):
                     raise AssertionError(f"{case.name}: result {index} of {name} differs by {error:.3g}")
         del result
-        # Work that takes this long on a CPU, and compiles nothing, has no warming up to speak of.
-        times = [first] if first > 15 and not machine.gpu and "compiled" not in name else []
+        times: list[float] = []
         while not times or (sum(times) < _SECONDS_EACH and len(times) < (1 if machine.small else _MOST_REPEATS)):
             times.append(_seconds(entry.run, machine, case.one_op))
         row["seconds"][name] = float(f"{statistics.median(times) * entry.parts:.4g}")

@@ -99,10 +99,11 @@ class Job:
                 with supplying_frame_means(_in_turn(means) if means else None):
                     result = run(rows.seen, columns.seen)
                 if weights is None:
-                    kept = self._finite(result[..., rows.in_tile(self.scale), columns.in_tile(self.scale)])
-                    output[..., rows.in_frame(self.scale), columns.in_frame(self.scale)] = kept
+                    result = self._finite(result[..., rows.in_tile(self.scale), columns.in_tile(self.scale)])
+                    output[..., rows.in_frame(self.scale), columns.in_frame(self.scale)] = result
                 else:
                     self._blend(output, weights, self._finite(result), rows, columns)
+                del result  # Or it would be held while the next tile runs.
                 bar.update()
 
     def _blend(self, output: Tensor, weights: Tensor, result: Tensor, rows: Span, columns: Span) -> None:

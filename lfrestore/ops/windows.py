@@ -1,7 +1,7 @@
 """Multi-head attention within a window of a plane: EPIT's and LFT's, on frames of any size."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from .reshape import checked_epi_plane
 from .tensors import DIMS, autocast_input, channels_innermost, check_light_field
 
 Window = tuple[int | None, int | None]
+_Operands = tuple[Tensor, Tensor, Tensor]
 
 # Queries that go to one call of the attention. Smaller blocks waste less on keys outside their windows; larger
 # ones make fewer calls.
@@ -130,15 +131,14 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window
         return tokens.flatten(1, 2).unflatten(-1, (heads, -1)).transpose(1, 2)
 
     strips = []
-    across = _blocks(lengths[1], columns, window[1])
-    for down, queries in zip(_blocks(lengths[0], rows, window[0]), query.split(rows, 1), strict=True):
-        keys, values, results = key[:, down.keys], value[:, down.keys], []
-        for along, block in zip(across, queries.split(columns, 2), strict=True):
-            if (kind := (down.reach, along.reach)) not in bands:
-                bands[kind] = _band(down.reach, along.reach, query)
-            near_keys, near_values = by_head(keys[:, :, along.keys]), by_head(values[:, :, along.keys])
-            mixed = F.scaled_dot_product_attention(by_head(block), near_keys, near_values, bands[kind])
-            results.append(mixed.transpose(1, 2).reshape(block.shape))
+    for down, strip in _blocks((query, key, value), 1, rows, window[0]):
+        results = []
+        for along, block in _blocks(strip, 2, columns, window[1]):
+            if (down, along) not in bands:
+                bands[down, along] = _band(down, along, query)
+            near = [by_head(tokens) for tokens in block]
+            mixed = F.scaled_dot_product_attention(near[0], near[1], near[2], bands[down, along])
+            results.append(mixed.transpose(1, 2).reshape(block[0].shape))
         strips.append(_joined(results, 2))
     return _joined(strips, 1)
 
@@ -150,18 +150,28 @@ class _Reach(NamedTuple):
     radius: int
 
 
-class _Block(NamedTuple):
-    keys: slice
-    reach: _Reach
-
-
-def _blocks(length: int, size: int, window: int | None) -> list[_Block]:
+def _blocks(operands: _Operands, dim: int, size: int, window: int | None) -> list[tuple[_Reach, _Operands]]:
+    """The queries along `dim` in runs of `size`, each with the keys and values that it can reach."""
+    length = operands[0].shape[dim]
     radius = length if window is None else window // 2
-    blocks = []
-    for start, stop in itertools.pairwise([*range(0, length, size), length]):
-        first, last = max(0, start - radius), min(length, stop + radius)
-        blocks.append(_Block(slice(first, last), _Reach(stop - start, last - first, start - first, radius)))
-    return blocks
+    runs = [*itertools.pairwise([*range(0, length, size), length])]
+    spans = [(max(0, start - radius), min(length, stop + radius)) for start, stop in runs]
+    parts = zip(_spans_of(operands[0], dim, runs), *(_spans_of(x, dim, spans) for x in operands[1:]), strict=True)
+    return [
+        (_Reach(stop - start, last - first, start - first, radius), (query, key, value))
+        for (start, stop), (first, last), (query, key, value) in zip(runs, spans, parts, strict=True)
+    ]
+
+
+def _spans_of(x: Tensor, dim: int, spans: list[tuple[int, int]]) -> list[Tensor]:
+    if len(spans) == 1:
+        return [x]
+    if not x.requires_grad:
+        return [x.narrow(dim, first, last - first) for first, last in spans]
+    # Each slice's gradient would be as large as the whole, so spans are put together from the parts of one split.
+    edges = sorted({edge for span in spans for edge in span})
+    parts = x.split([stop - start for start, stop in itertools.pairwise(edges)], dim)
+    return [_joined(parts[edges.index(first) : edges.index(last)], dim) for first, last in spans]
 
 
 def _band(down: _Reach, along: _Reach, like: Tensor) -> Tensor | None:
@@ -177,5 +187,5 @@ def _band(down: _Reach, along: _Reach, like: Tensor) -> Tensor | None:
     return torch.kron(vertical, horizontal)
 
 
-def _joined(parts: list[Tensor], dim: int) -> Tensor:
+def _joined(parts: Sequence[Tensor], dim: int) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim)
