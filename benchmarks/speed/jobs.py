@@ -26,8 +26,8 @@ def cases(machine: Machine) -> Iterator[Case]:
     yield Case("Render 5x5 views of 512x512", lambda: {OURS: Entry(render)})
     yield Case("lfrestore restore, oht_t, one scene", partial(_restore_files, machine, 1, "oht_t"))
     yield Case("lfrestore restore, bicubic, 12 scenes", partial(_restore_files, machine, 12, "bicubic"))
-    for side in (128, 405, 256, 810):
-        grid = (5, 5) if side in (128, 405) else (3, 3)
+    # Ten times the pixels of a frame that a CPU takes whole, and of one that it tiles.
+    for grid, side in [((5, 5), 128), ((5, 5), 405), ((3, 3), 400), ((3, 3), 1265)]:
         name = f"restore, oht_t, {grid[0]}x{grid[1]} views of {side}x{side}"
         yield Case(name, partial(_restore, machine, grid, side * machine.side // 128))
 

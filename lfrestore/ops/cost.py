@@ -61,7 +61,7 @@ def _shifted(x: Tensor, disparities: Sequence[float]) -> Iterator[Tensor]:
     """`warp_to_center` at each disparity. A whole number of pixels only shears the strides of the padded views."""
     batch, rows, columns, _, height, width = x.shape
     whole = [int(disparity) for disparity in disparities if disparity % 1 == 0 and abs(disparity) <= _LONGEST_SHEAR]
-    down, across = (max(map(abs, whole), default=0) * (count // 2) for count in (rows, columns))
+    down, across = (max(map(abs, [0, *whole])) * (count // 2) for count in (rows, columns))
     padded = F.pad(x, [across, across, down, down]).contiguous()
     b, u, v, c, h, w = padded.stride()
     for disparity in disparities:
