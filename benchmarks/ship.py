@@ -31,11 +31,12 @@ def main() -> None:
         {"scene": scene["scene"]} | method | {name: round(value, 4) for name, value in scene["metrics"].items()}
         for scene in map(asdict, run.scenes)
     ]
+    credit = f" ({options.photos})"
     record = replace(
         record,
         **describe(model),
         licence="MIT",
-        training_data=f"{record.training_data} ({options.photos})",
+        training_data=(record.training_data or "").removesuffix(credit) + credit,  # Earlier weights have it already.
         scores=scores,
     )
     suffix = f"_x{record.arguments['scale']}" if "scale" in record.arguments else ""

@@ -143,7 +143,7 @@ def test_ohts_maps_hold_beyond_its_disparity_models_range():
     assert model.occlusion_maps(x)[inner].mean() > 0.98
 
 
-@pytest.mark.parametrize(("name", "views", "worst"), [("plane_sweep", (9, 9), 6), ("oacc", (5, 5), 6)])
+@pytest.mark.parametrize(("name", "views", "worst"), [("plane_sweep", (9, 9), 6), ("oacc", (5, 5), 3)])
 def test_disparity_of_cotton(real_data, name, views, worst):
     cotton = lfr.load(real_data / "scenes/cotton", views=views)
     assert metrics.badpix(lfr.restore(cotton, name).disparity, cotton.disparity) < worst
