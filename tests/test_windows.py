@@ -38,9 +38,10 @@ def test_windows_equal_masked_attention_in_values_and_gradients(grid, size, plan
 
 @pytest.mark.parametrize("plane", ["uh", "vw"])
 def test_epi_attention_spans_every_view_and_a_window_of_pixels(plane):
-    operands = torch.randn(3, 1, 3, 4, 6, 29, 37)
-    expected = dense_attention(*operands, plane, 3, (None, 11))
-    torch.testing.assert_close(ops.epi_attention(*operands, plane, heads=3), expected)
+    operands = torch.randn(3, 1, 3, 4, 6, 67, 59, requires_grad=True)
+    got, expected = ops.epi_attention(*operands, plane, heads=3), dense_attention(*operands, plane, 3, (None, 11))
+    torch.testing.assert_close(got, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum() / 8, operands) for y in (got, expected)))
 
 
 def test_the_transformer_reaches_its_window_and_no_further():

@@ -21,6 +21,7 @@ _Operands = tuple[Tensor, Tensor, Tensor]
 # Queries that go to one call of the attention. Smaller blocks waste less on keys outside their windows; larger
 # ones make fewer calls.
 _QUERIES_AT_ONCE = {"cpu": 32}
+_FEW_SLICES = 6
 _KERNEL_DEPTH = 64  # Channels a head.
 _LARGEST_BATCH = 2**15  # CUDA's fused attention has a grid axis, which ends at 65,535, for the batch.
 
@@ -166,9 +167,9 @@ def _blocks(operands: _Operands, dim: int, size: int, window: int | None) -> lis
 def _spans_of(x: Tensor, dim: int, spans: list[tuple[int, int]]) -> list[Tensor]:
     if len(spans) == 1:
         return [x]
-    if not x.requires_grad:
+    if not x.requires_grad or len(spans) <= _FEW_SLICES:
         return [x.narrow(dim, first, last - first) for first, last in spans]
-    # Each slice's gradient would be as large as the whole, so spans are put together from the parts of one split.
+    # Each slice's gradient is as large as the whole, so many spans are put together from the parts of one split.
     edges = sorted({edge for span in spans for edge in span})
     parts = x.split([stop - start for start, stop in itertools.pairwise(edges)], dim)
     return [_joined(parts[edges.index(first) : edges.index(last)], dim) for first, last in spans]
