@@ -189,4 +189,4 @@ def _band(down: _Reach, along: _Reach, like: Tensor) -> Tensor | None:
 
 
 def _joined(parts: Sequence[Tensor], dim: int) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts, dim)
+    return parts[0] if len(parts) == 1 else torch.cat([*parts], dim)
