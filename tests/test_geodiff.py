@@ -241,9 +241,9 @@ def test_the_gpus_group_norm_is_pytorchs_and_keeps_the_layout(dtype, tolerance):
     for weight in norm.parameters():
         torch.nn.init.normal_(weight)
     x = (torch.randn(2, 12, 5, 7) + 2 * torch.randn(2, 12, 1, 1)).to(dtype, memory_format=torch.channels_last)
-    y = norm.without_copies(x)
+    y = norm.keeping_layout(x)
     assert (y.dtype, y.stride()) == (x.dtype, x.stride())
     torch.testing.assert_close(y.float(), norm(x.float()), atol=tolerance, rtol=0)
     far = x + (1000 if dtype == torch.float32 else 30)
     exact = torch.group_norm(far.double(), 3, norm.weight.double(), norm.bias.double())
-    torch.testing.assert_close(norm.without_copies(far).double(), exact, atol=max(tolerance, 1e-3), rtol=0)
+    torch.testing.assert_close(norm.keeping_layout(far).double(), exact, atol=max(tolerance, 1e-3), rtol=0)

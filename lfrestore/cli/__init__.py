@@ -11,8 +11,9 @@ from typing import Annotated
 import typer
 
 from .. import __version__
+from ..errors import USER_ERRORS
 from . import bench, demo, files, inference, models, view
-from .errors import USER_ERRORS, print_error
+from .errors import print_error
 from .options import with_flag_groups
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)

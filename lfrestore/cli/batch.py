@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .errors import USER_ERRORS, print_error
+from ..errors import USER_ERRORS
+from .errors import print_error
 from .options import Reading
 
 if TYPE_CHECKING:

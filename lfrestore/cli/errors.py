@@ -1,8 +1,6 @@
-"""Errors that a user can mend, which get one line and no traceback."""
+"""An error as one line."""
 
 import sys
-
-USER_ERRORS = (ValueError, OSError, MemoryError, FloatingPointError)
 
 
 def print_error(error: Exception, subject: str = "") -> None:

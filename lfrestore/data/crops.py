@@ -23,7 +23,7 @@ from ..ops.symmetry import transform, usable_symmetries
 from ..progress import progress_bar
 from .catalog import SceneFile, find_partners, find_scenes
 from .dice import Dice
-from .distance import disparity_of, in_order, mirrored_axes
+from .distance import disparity_of, flipped, mirrored_axes
 from .sources import Grid, Order, half_reversed
 from .store import Store
 from .tasks import Batch, Clean, batch_maker
@@ -141,7 +141,7 @@ class FileSource:
                 raise ValueError(f"{scene.path} has no complete true disparity to learn from")
             tensors.append((light_field.disparity.float(), scale))
         elif self.order.spec.task == "underwater":
-            ordered = in_order(light_field, mirrored_axes(light_field))
+            ordered = flipped(light_field, mirrored_axes(light_field))
             tensors = [(in_model_colors(ordered.data), scale), (disparity_of(ordered), scale)]
         if may_spill or self.store.has_room(sum(tensor.nbytes for tensor, _ in tensors)):
             self._parts[scene] = [_Part(self.store.keep(tensor), factor) for tensor, factor in tensors]

@@ -24,14 +24,14 @@ def mirrored_axes(light_field: LightField) -> list[int]:
     (rows, columns), axes = light_field.grid, []
     for axis, line in enumerate([(min(rows, 3), 1), (1, min(columns, 3))]):
         views = light_field.central(line)
-        as_given, flipped = (
+        as_given, opposite = (
             (warp_to_center(views.data[None], sign * disparity[None]) - views.center).abs().mean() for sign in (1, -1)
         )
-        axes += [axis] if flipped < _CLEARLY_LOWER * as_given else []
+        axes += [axis] if opposite < _CLEARLY_LOWER * as_given else []
     return axes
 
 
-def in_order(light_field: LightField, axes: list[int]) -> LightField:
+def flipped(light_field: LightField, axes: list[int]) -> LightField:
     return LightField(light_field.data.flip(axes), light_field.disparity) if axes else light_field
 
 

@@ -19,7 +19,7 @@ from ..ops.tensors import trimmed_range
 from ..progress import progress_bar
 from ..suggest import unknown_name
 from .dice import Dice
-from .distance import disparity_of, in_order, in_other_views, mirrored_axes
+from .distance import disparity_of, flipped, in_other_views, mirrored_axes
 
 # Downwelling attenuation per metre at 600, 525 and 450 nm: Jerlov, Marine Optics (1976), Table XXVII.
 JERLOV = {
@@ -102,12 +102,12 @@ def add_water(light_field: LightFieldLike, water: Water | str = "II", *, seed: i
     """
     source, water = as_light_field(light_field), Water(water) if isinstance(water, str) else water
     source.check_values()
-    source = in_order(source, axes := mirrored_axes(source))
+    source = flipped(source, axes := mirrored_axes(source))
     views = as_rgb(source.data)[None]
     optics = optics_of(torch.tensor([JERLOV[water.type]], device=views.device), water)
     with progress_bar("adding water", 1, unit="scene"):
         wet = submerged(views, disparity_of(source)[None], optics, Dice(seed, 1, views.device))
-    return in_order(LightField(wet[0], source.disparity), axes)
+    return flipped(LightField(wet[0], source.disparity), axes)
 
 
 def optics_of(rates: Tensor, water: Water) -> Optics:

@@ -12,6 +12,7 @@ from torch import Tensor
 from ..data.catalog import SceneFile, find_partners, find_scenes
 from ..data.tasks import batch_maker, get_task
 from ..data.water import Water
+from ..errors import USER_ERRORS
 from ..files import PathLike
 from ..io.options import ReadOptions
 from ..origin import count_parameters, weights_of
@@ -20,8 +21,6 @@ from ..threads import read_ahead
 from .metric_sets import Metric
 from .protocol import BenchmarkOptions, Contender, read_pair
 from .report import Failure, Run, SceneScore
-
-_SCENE_ERRORS = (ValueError, OSError, MemoryError, FloatingPointError)
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ def score_scenes(
                     scores = {name: float(value) for name, value in values.items() if value is not None}
                     if any(map(math.isnan, scores.values())):
                         raise ValueError(f"its scores are not numbers: {scores}")
-                except _SCENE_ERRORS as error:
+                except USER_ERRORS as error:
                     run.failures.append(Failure(scene.dataset, scene.name, " ".join(str(error).split())))
                     continue
                 run.scenes.append(SceneScore(scene.dataset, scene.name, seconds, scores))

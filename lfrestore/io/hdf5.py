@@ -49,11 +49,14 @@ def _stored(path: Path, dataset: h5py.Dataset) -> StoredArray:
 
 
 def write_hdf5(path: Path, overwrite: bool, fill: Callable[[h5py.File], None]) -> None:
-    """On a thread of its own: on the main one, Ctrl-C would land in a callback of h5py's, which swallows it."""
-
     def write(temporary: Path) -> None:
         with h5py.File(temporary, "w") as file:
             fill(file)
 
+    write_off_main_thread(path, overwrite, write)
+
+
+def write_off_main_thread(path: Path, overwrite: bool, write: Callable[[Path], None]) -> None:
+    """Atomically. On the main thread, Ctrl-C would land in a callback of h5py's, which swallows it."""
     with atomic_file(path, overwrite) as temporary:
         for_each(write, [temporary])

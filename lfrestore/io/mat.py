@@ -5,12 +5,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ..files import atomic_file
 from ..lightfield import LightField
 from ..memory import check_room
-from ..threads import for_each
 from .arrays import USUAL_KEY, StoredArray, load_arrays, usual_arrays
-from .hdf5 import opened_hdf5
+from .hdf5 import opened_hdf5, write_off_main_thread
 from .options import ReadOptions, damage_reported
 from .values import by_bands
 
@@ -58,5 +56,4 @@ def save_mat(light_field: LightField, path: Path, layout: str | None, overwrite:
 
             scipy.io.savemat(str(temporary), arrays, appendmat=False)
 
-    with atomic_file(path, overwrite) as temporary:
-        for_each(write, [temporary])  # Off the main thread, as in `write_hdf5`.
+    write_off_main_thread(path, overwrite, write)

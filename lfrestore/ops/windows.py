@@ -157,7 +157,7 @@ def _blocks(operands: _Operands, dim: int, size: int, window: int | None) -> lis
     radius = length if window is None else window // 2
     runs = [*itertools.pairwise([*range(0, length, size), length])]
     spans = [(max(0, start - radius), min(length, stop + radius)) for start, stop in runs]
-    parts = zip(_spans_of(operands[0], dim, runs), *(_spans_of(x, dim, spans) for x in operands[1:]), strict=True)
+    parts = zip(operands[0].split(size, dim), *(_spans_of(x, dim, spans) for x in operands[1:]), strict=True)
     return [
         (_Reach(stop - start, last - first, start - first, radius), (query, key, value))
         for (start, stop), (first, last), (query, key, value) in zip(runs, spans, parts, strict=True)

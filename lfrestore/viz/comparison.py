@@ -52,13 +52,13 @@ def compare(
 
     if not isinstance(methods, Mapping) or not methods:
         raise ValueError("expected at least one method, as {name: light field}")
-    given = [*methods.items(), *([] if reference is None else [("Reference", reference)])]
-    size = max(as_light_field(value).size for _, value in given)
-    grid = as_light_field(given[0][1]).grid
-    columns = [(str(name), _fitted(name, as_light_field(value), grid, size)) for name, value in given]
+    named = [*methods.items(), *([] if reference is None else [("Reference", reference)])]
+    given = [(str(name), as_light_field(value)) for name, value in named]
+    grid, size = given[0][1].grid, max(each.size for _, each in given)
+    columns = [(name, _fitted(name, each, grid, size)) for name, each in given]
     truth = None if reference is None else columns[-1][1]
-    for name, each in columns if truth is not None else ():
-        if each.channels != columns[-1][1].channels:
+    for name, each in columns:
+        if truth is not None and each.channels != truth.channels:
             raise ValueError(f"of {name} and the reference, one is RGB and one is not; pass both as ops.rgb_to_luma")
     centres = torch.stack([as_rgb(each.center).cpu() for _, each in columns])
     chosen = _telling_boxes(centres, boxes) if isinstance(boxes, int) else _checked_boxes(boxes, size)

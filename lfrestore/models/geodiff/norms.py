@@ -10,9 +10,9 @@ class ChannelsLastGroupNorm(nn.GroupNorm):
     """On CUDA, PyTorch's copies its input to (N, C, H, W) order and, under autocast, to float32. This does neither."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.without_copies(input) if input.is_cuda and input.ndim == 4 else super().forward(input)
+        return self.keeping_layout(input) if input.is_cuda and input.ndim == 4 else super().forward(input)
 
-    def without_copies(self, x: Tensor) -> Tensor:
+    def keeping_layout(self, x: Tensor) -> Tensor:
         def in_groups(by_channel: Tensor) -> Tensor:
             groups = by_channel.view(len(x), self.num_groups, -1)
             return groups.mean(2, keepdim=True).expand_as(groups).reshape(len(x), -1, 1, 1)
