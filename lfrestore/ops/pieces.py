@@ -19,12 +19,14 @@ def in_pieces(work: Callable[..., Tensor], plane: str, x: Tensor, *others: Tenso
     `width` is the most channels that the work holds for a pixel, if that is more than `x` has. Where gradients are
     recorded nothing can be dropped, so the work is done whole.
     """
-    if x.ndim != 6 or torch.is_grad_enabled() or is_transformed() or x.is_meta:
+    if x.ndim != 6 or is_transformed() or x.is_meta:
+        return work(x, *others)
+    keep_freed_memory()  # Training gains from it too.
+    if torch.is_grad_enabled():
         return work(x, *others)
     places = _places(x.shape, plane, _VALUES_AT_ONCE.get(x.device.type, 2**26) // max(width, x.shape[3], 1))
     if len(places) <= 1:
         return work(x, *others)
-    keep_freed_memory()
     output = None
     for place in places:
         result = work(x[place], *(None if other is None else _part(other, place) for other in others))
