@@ -15,6 +15,11 @@ def as_path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
+def given_name(path: Path) -> str:
+    """The last part of a path, even of "." or "..". A link keeps its own name."""
+    return Path(os.path.abspath(path)).name
+
+
 def check_writable(path: Path, overwrite: bool) -> None:
     """Refuse a path that cannot be written, or that holds something already and is not to be overwritten."""
     home = path if path.is_dir() else next(parent for parent in path.absolute().parents if parent.exists())

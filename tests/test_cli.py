@@ -39,6 +39,12 @@ def test_several_inputs_get_a_folder_each(run):
     assert "2x3 views of 72x80, RGB" in run("info out/scene")[1]
 
 
+def test_a_linked_input_keeps_its_own_name(run, tmp_path):
+    (tmp_path / "link").symlink_to("scene")
+    assert run("restore scene link -o out --model bicubic")[0] == 0
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["link", "scene"]
+
+
 def test_train_then_restore_from_the_weights_alone(run):
     assert run("train oht_t_x4 -o run steps=1 batch=1 patch=6 textures=1 arguments.scale=3 --seed 4")[0] == 0
     assert run("degrade scene -o small --scale 4")[0] == 0
@@ -148,9 +154,10 @@ def test_bad_scenes_are_named_and_the_rest_are_restored(run, tmp_path):
         "bench scene --model bicubic --views 1x3 --json out/scores.json",
     ],
 )
-def test_ctrl_c_before_a_file_is_in_place_leaves_nothing(run, tmp_path, monkeypatch, line):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_before_a_file_is_in_place_leaves_nothing(run, tmp_path, monkeypatch, line, stop):
     for move in ("rename", "replace"):
-        monkeypatch.setattr(type(tmp_path), move, lambda *_: signal.raise_signal(signal.SIGINT))
+        monkeypatch.setattr(type(tmp_path), move, lambda *_: signal.raise_signal(stop))
     status, _, error = run(line)
     assert status == 130 and "Traceback" not in error
     assert not list((tmp_path / "out").iterdir())

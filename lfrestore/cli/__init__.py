@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -49,6 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         # Each layer allocates tens of megabytes, and faulting those in as small pages takes much of a CPU's time.
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # A job that a scheduler ends cleans up as after Ctrl-C.
+    on_termination = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("always", module="lfrestore")  # For each input, and not the first alone.
@@ -57,4 +60,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (typer.TyperException, *USER_ERRORS) as error:
         print_error(error)
         status = getattr(error, "exit_code", 1)
+    finally:
+        signal.signal(signal.SIGTERM, on_termination)
     sys.exit(status or 0)

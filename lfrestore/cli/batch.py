@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import USER_ERRORS
+from ..files import given_name
 from .errors import print_error
 from .options import Reading
 
@@ -32,7 +33,7 @@ def destinations(inputs: list[Path], out: str, reading: Reading) -> dict[str, Pa
     jobs: dict[str, Path] = {}
     names: dict[str, Path] = {}
     for source in inputs:
-        name = source.resolve().name if source.is_dir() else source.stem
+        name = given_name(source) if source.is_dir() else source.stem
         if name.casefold() in names:  # Many file systems ignore case.
             raise ValueError(f"{names[name.casefold()]} and {source} would both be written to {name}; run them apart")
         is_photo = format_of(source) == "image" and reading.layout is None and not is_lytro(source)
