@@ -1,3 +1,4 @@
+import math
 import time
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 import lfrestore as lfr
 from lfrestore import ModelSpec, metrics, ops
-from lfrestore.inference.tiling import choose_tile
+from lfrestore.inference.tiling import choose_tile, plan_tiles
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -116,12 +117,31 @@ def test_a_disparity_model_fills_in_the_disparity():
         lfr.restore(x, "oacc")
 
 
-def test_tiles_stop_growing_with_the_frame():
-    spec = lfr.create_model("oht_b").spec
-    tiles = [
-        choose_tile((5, 5), (side, side), spec, 4, torch.device("cpu"), "fp32", 2**40) for side in (64, 2000, 20000)
-    ]
-    assert tiles[0] == 64 < tiles[1] == tiles[2] < 400
+def default_tiles(size, spec, grid=(5, 5), room=2**40):
+    return plan_tiles(size, choose_tile(grid, size, spec, 4, torch.device("cpu"), "fp32", room), spec)
+
+
+def area(tile, part="seen"):
+    return math.prod(getattr(span, part).stop - getattr(span, part).start for span in tile)
+
+
+@pytest.mark.parametrize("size", [(405, 405), (360, 640), (2000, 3000), (30, 20_000)])
+def test_no_tile_is_larger_than_a_scene_that_is_taken_whole(size):
+    spec = lfr.create_model("oht_t").spec
+    (whole,), tiles = default_tiles((128, 128), spec), default_tiles(size, spec)
+    assert max(map(area, tiles)) < area(whole)
+    assert sum(map(area, tiles)) < 1.18 * math.prod(size)
+
+
+@given(size=st.tuples(st.integers(1, 300), st.integers(1, 300)), margin=st.integers(0, 12), side=st.integers(40, 200))
+def test_tiles_are_of_one_size_fit_their_room_and_keep_their_margins(size, margin, side):
+    spec = ModelSpec(tile_margin=margin, working_values=256)
+    tiles = default_tiles(size, spec, (1, 1), room=2 * 1024 * side**2)
+    assert len(set(map(area, tiles))) == 1 and area(tiles[0]) <= side**2
+    assert sum(area(tile, "kept") for tile in tiles) == math.prod(size)
+    for tile in tiles:
+        for (seen, kept), length in zip(tile, size, strict=True):
+            assert seen.start <= max(0, kept.start - margin) and min(length, kept.stop + margin) <= seen.stop <= length
 
 
 def test_an_output_too_large_for_memory_is_refused_before_any_work():

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..ops import resize, rgb_to_luma, rgb_to_ycbcr, ycbcr_to_rgb
 from ..ops.color import as_rgb
+from ..ops.pieces import in_pieces
 from ..spec import ModelSpec
 
 
@@ -18,6 +19,10 @@ def to_model(views: Tensor, spec: ModelSpec) -> Tensor:
 def from_model(output: Tensor, views: Tensor, spec: ModelSpec) -> Tensor:
     """The model's output for `views`, with their channels again. A luma model's chroma is enlarged bicubically."""
     if spec.color == "luma":
-        chroma = rgb_to_ycbcr(as_rgb(views))[..., 1:, :, :]
-        output = ycbcr_to_rgb(torch.cat([output, resize(chroma, size=(output.shape[-2], output.shape[-1]))], -3))
+        output = in_pieces(_colored, "hw", output, as_rgb(views), width=3)
     return output if output.shape[-3] == views.shape[-3] else output.mean(-3, keepdim=True)
+
+
+def _colored(luma: Tensor, views: Tensor) -> Tensor:
+    chroma = resize(rgb_to_ycbcr(views)[..., 1:, :, :], size=(luma.shape[-2], luma.shape[-1]))
+    return ycbcr_to_rgb(torch.cat([luma, chroma], -3))

@@ -1,6 +1,7 @@
 """Running a model over a whole frame, in tiles or in patches that fit in memory."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ class Job:
 
     @torch.no_grad()
     def output(self, tile: int | None) -> Tensor:
-        """The model's views or disparity, on the input's device, keeping `tile` pixels a side from each call."""
+        """The model's views or disparity, on the input's device, from tiles of `tile` pixels a side and margins."""
         if tile is not None and tile < 1:
             raise ValueError(f"tile must be a positive number of pixels, got {tile}")
         leading = () if self.spec.task == "disparity" else self.views.shape[:3]
@@ -60,15 +61,18 @@ class Job:
             self._halving(count, 1, kept, lambda count: self._fill_from_patches(output, kept, count))
             return output
         if not self.spec.tiled:
-            self._fill_from_tiles(output, max(self.size))
+            self._fill_from_tiles(output, self.size)
             return output
         # The system counts the output's pages only once they are written.
         room = available_bytes(self.device) - (0 if self.device.type == "cuda" else output.nbytes)
         grid = self.views.shape[0], self.views.shape[1]
-        tile = tile or choose_tile(grid, self.size, self.spec, self.scale, self.device, self.precision, room)
-        self._halving(
-            min(tile, max(self.size)), SMALLEST_TILE, SMALLEST_TILE, lambda tile: self._fill_from_tiles(output, tile)
-        )
+        chosen = choose_tile(grid, self.size, self.spec, self.scale, self.device, self.precision, room)
+        height, width = self.size if tile else chosen
+
+        def fill(side: int) -> None:
+            self._fill_from_tiles(output, (min(side, height), min(side, width)))
+
+        self._halving(min(tile or max(chosen), max(self.size)), SMALLEST_TILE, SMALLEST_TILE, fill)
         return output
 
     def _halving(self, amount: int, least: int, side: int, fill: Callable[[int], None]) -> None:
@@ -87,13 +91,13 @@ class Job:
                     ) from None
                 amount = max(least, (amount + 1) // 2)
 
-    def _fill_from_tiles(self, output: Tensor, tile: int) -> None:
+    def _fill_from_tiles(self, output: Tensor, tile: tuple[int, int]) -> None:
         def run(rows: slice, columns: slice) -> Tensor:
             return self._run(self.views[None, ..., rows, columns])[0]
 
         tiles = plan_tiles(self.size, tile, self.spec)
         with progress_bar("restoring", len(tiles), unit="tile", disable=not self.progress) as bar:
-            means = estimate_frame_means(run, self.size, tile, self.spec) if len(tiles) > 1 else []
+            means = estimate_frame_means(run, self.size, math.isqrt(math.prod(tile)), self.spec) if tiles[1:] else []
             weights = torch.zeros_like(output[(0,) * (output.ndim - 2)]) if self.spec.blend and tiles[1:] else None
             for rows, columns in tiles:
                 with supplying_frame_means(_in_turn(means) if means else None):

@@ -42,8 +42,8 @@ def restore(
         views: use only the central (U, V) views.
         device: by default the GPU, if there is one.
         precision: "fp32", "fp16" or "bf16". By default the model's fastest safe one on CUDA, and fp32 elsewhere.
-        tile: the most input pixels a side that one call of the model restores; the model's margin is added. By
-            default, as many as the memory budget allows. Tiles shrink if the GPU runs out of memory.
+        tile: the most input pixels a side that one call of the model sees, beside its margin on each side. By
+            default, the memory budget sets it. Tiles shrink if the GPU runs out of memory.
         orientation: "auto" corrects for a mirrored angular axis when the evidence is clear, with an
             `OrientationWarning`; views come back in the order given. "keep" never does.
         self_ensemble: average over the eight turns and reflections of the input, at eight times the cost.

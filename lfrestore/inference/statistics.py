@@ -11,7 +11,7 @@ from ..ops.statistics import own_mean, supplying_frame_means
 from ..spec import ModelSpec
 
 _THUMBNAIL = 128
-_PATCH_SIDES = 32, 64
+_PATCH_SIDES = 16, 64
 
 
 def estimate_frame_means(

@@ -13,6 +13,9 @@ SMALLEST_TILE = 8
 
 _WORKING_BYTES = {"cuda": 8 * 2**30}
 _DEFAULT_WORKING_BYTES = 3 * 2**29
+_ENOUGH_BYTES = 320 * 2**20
+_FEWEST_MARGINS, _ENOUGH_MARGINS = 6, 27  # A tile's side, in margins.
+_NOT_WORTH_CUTTING = 1.5  # Times a tile.
 _COLOR_VALUES = 16  # Held for each output pixel while colour is put back.
 
 
@@ -36,20 +39,33 @@ class Span(NamedTuple):
         return torch.stack([torch.full_like(places, len(places)), *inner]).amin(0) ** 2
 
 
-def plan_tiles(size: tuple[int, int], tile: int, spec: ModelSpec) -> list[tuple[Span, Span]]:
-    """Tiles of nearly equal size that keep at most `tile` pixels a side, and together keep each pixel once."""
-    return list(itertools.product(_spans(size[0], tile, spec), _spans(size[1], tile, spec)))
+def plan_tiles(size: tuple[int, int], tile: tuple[int, int], spec: ModelSpec) -> list[tuple[Span, Span]]:
+    """Tiles that see at most `tile`'s height and width and their margins, and together keep each pixel once.
+
+    They are of one size, since every new size has PyTorch set up its convolutions again, which scatters its memory.
+    """
+    return list(itertools.product(_spans(size[0], tile[0], spec), _spans(size[1], tile[1], spec)))
 
 
 def _spans(length: int, tile: int, spec: ModelSpec) -> list[Span]:
-    count = math.ceil(length / tile)
-    edges = [length * index // count for index in range(count + 1)]
-    spans = []
-    for start, stop in itertools.pairwise(edges):
-        # A strided model must meet the frame in the same phase in every tile.
-        first = max(0, start - spec.tile_margin) // spec.size_multiple * spec.size_multiple
-        spans.append(Span(slice(first, min(length, stop + spec.tile_margin)), slice(start, stop)))
-    return spans
+    count, multiple = _count(length, tile, spec.tile_margin), spec.size_multiple
+    seen = _seen(length, count, spec.tile_margin)
+    starts = [(length - seen) * index // max(1, count - 1) for index in range(count)]
+    edges = [0, *((before + seen + after) // 2 for before, after in itertools.pairwise(starts)), length]
+    # A strided model must meet the frame in the same phase in every tile.
+    firsts = [start // multiple * multiple for start in starts]
+    return [
+        Span(slice(first, min(length, first + seen + multiple - 1)), slice(*kept))
+        for first, kept in zip(firsts, itertools.pairwise(edges), strict=True)
+    ]
+
+
+def _count(length: int, tile: int, margin: int) -> int:
+    return max(1, math.ceil((length - 2 * margin) / tile))
+
+
+def _seen(length: int, count: int, margin: int) -> int:
+    return math.ceil((length + 2 * margin * (count - 1)) / count)
 
 
 def choose_tile(
@@ -60,21 +76,37 @@ def choose_tile(
     device: torch.device,
     precision: str,
     room: int,
-) -> int:
-    """The largest tile within a fixed budget of working memory, which does not grow with the frame.
+) -> tuple[int, int]:
+    """The height and width of tiles within a fixed budget of working memory, which does not grow with the frame.
 
     `room` is the free memory in bytes, half of which may be used at most.
     """
     value_bytes = 4 if precision == "fp32" else 2
     pixel_bytes = math.prod(grid) * max(spec.working_values * value_bytes, _COLOR_VALUES * 4 * scale**2)
     # On a wide grid the budget stretches, where memory allows, so that margins do not take most of the time.
-    wanted = max(_WORKING_BYTES.get(device.type, _DEFAULT_WORKING_BYTES), (6 * spec.tile_margin) ** 2 * pixel_bytes)
-    pixels = min(wanted, room // 2) // pixel_bytes
-    if math.prod(size) <= pixels:
-        return max(size)
-    side = math.isqrt(pixels)
-    longer_side = pixels // min(size) if min(size) <= side - 2 * spec.tile_margin else side
-    return max(SMALLEST_TILE, longer_side - 2 * spec.tile_margin)
+    least = (_FEWEST_MARGINS * spec.tile_margin) ** 2
+    wanted = max(_WORKING_BYTES.get(device.type, _DEFAULT_WORKING_BYTES) // pixel_bytes, least)
+    pixels = min(wanted, room // 2 // pixel_bytes)
+    # On a CPU, larger tiles than this lose to fresh memory what they save on margins.
+    enough = max(_ENOUGH_BYTES // pixel_bytes, (_ENOUGH_MARGINS * spec.tile_margin) ** 2)
+    if device.type == "cpu" and math.prod(size) > _NOT_WORTH_CUTTING * enough:
+        pixels = min(pixels, enough)
+    return _least_overlapping(size, pixels, spec.tile_margin)
+
+
+def _least_overlapping(size: tuple[int, int], pixels: int, margin: int) -> tuple[int, int]:
+    """Of the tiles that see at most so many `pixels`, those that see the fewest twice."""
+    height, width = size
+    best = math.inf, (SMALLEST_TILE, SMALLEST_TILE)
+    for rows in range(1, _count(height, SMALLEST_TILE, margin) + 1):
+        down = _seen(height, rows, margin)
+        across = min(width, pixels // down)
+        if across >= min(width, SMALLEST_TILE + 2 * margin):
+            tile = max(SMALLEST_TILE, down - 2 * margin), max(SMALLEST_TILE, across - 2 * margin)
+            columns = _count(width, tile[1], margin)
+            # One more pixel for each tile, so that with no margin they are few and square.
+            best = min(best, (rows * (down + 1) * columns * (_seen(width, columns, margin) + 1), tile))
+    return best[1]
 
 
 @torch.no_grad()

@@ -44,7 +44,7 @@ class OHT(nn.Module):
     ) -> None:
         super().__init__()
         self.bicubic = Interpolation(scale, "bicubic")
-        self.spec = ModelSpec(scale=scale, tile_margin=8, precisions=("fp16", "fp32"), working_values=6 * channels)
+        self.spec = ModelSpec(scale=scale, tile_margin=4, precisions=("fp16", "fp32"), working_values=6 * channels)
         self.extractor = Extractor(channels)
         self.mix = None if mix == "none" else MixLayer(channels, mix)
         planes = ["uh", "vw"] * (_BLOCKS // 2)
