@@ -17,7 +17,7 @@ def as_path(path: PathLike) -> Path:
 
 def given_name(path: Path) -> str:
     """The last part of a path, even of "." or "..". A link keeps its own name."""
-    return Path(os.path.abspath(path)).name
+    return Path(os.path.abspath(path)).name  # noqa: PTH100
 
 
 def check_writable(path: Path, overwrite: bool) -> None:

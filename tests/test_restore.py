@@ -133,11 +133,17 @@ def test_no_tile_is_larger_than_a_scene_that_is_taken_whole(size):
     assert sum(map(area, tiles)) < 1.18 * math.prod(size)
 
 
-@given(size=st.tuples(st.integers(1, 300), st.integers(1, 300)), margin=st.integers(0, 12), side=st.integers(40, 200))
-def test_tiles_are_of_one_size_fit_their_room_and_keep_their_margins(size, margin, side):
-    spec = ModelSpec(tile_margin=margin, working_values=256)
+@given(
+    size=st.tuples(st.integers(1, 300), st.integers(1, 300)),
+    margin=st.integers(0, 12),
+    side=st.integers(40, 200),
+    multiple=st.sampled_from([1, 3, 8]),
+)
+def test_tiles_are_of_one_size_fit_their_room_and_keep_their_margins(size, margin, side, multiple):
+    spec = ModelSpec(tile_margin=margin, size_multiple=multiple, working_values=256)
     tiles = default_tiles(size, spec, (1, 1), room=2 * 1024 * side**2)
-    assert len(set(map(area, tiles))) == 1 and area(tiles[0]) <= side**2
+    (padded,) = {tuple(multiple * math.ceil((s.stop - s.start) / multiple) for s, _ in tile) for tile in tiles}
+    assert math.prod(padded) <= side**2
     assert sum(area(tile, "kept") for tile in tiles) == math.prod(size)
     for tile in tiles:
         for (seen, kept), length in zip(tile, size, strict=True):

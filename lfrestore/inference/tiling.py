@@ -48,16 +48,22 @@ def plan_tiles(size: tuple[int, int], tile: tuple[int, int], spec: ModelSpec) ->
 
 
 def _spans(length: int, tile: int, spec: ModelSpec) -> list[Span]:
-    count, multiple = _count(length, tile, spec.tile_margin), spec.size_multiple
-    seen = _seen(length, count, spec.tile_margin)
-    starts = [(length - seen) * index // max(1, count - 1) for index in range(count)]
-    edges = [0, *((before + seen + after) // 2 for before, after in itertools.pairwise(starts)), length]
-    # A strided model must meet the frame in the same phase in every tile.
-    firsts = [start // multiple * multiple for start in starts]
-    return [
-        Span(slice(first, min(length, first + seen + multiple - 1)), slice(*kept))
-        for first, kept in zip(firsts, itertools.pairwise(edges), strict=True)
-    ]
+    blocks, tile, margin = _in_blocks(spec, length, tile, spec.tile_margin)
+    count = _count(blocks, tile, margin)
+    seen = _seen(blocks, count, margin)
+    starts = [(blocks - seen) * index // max(1, count - 1) for index in range(count)]
+    edges = [0, *((before + seen + after) // 2 for before, after in itertools.pairwise(starts)), blocks]
+
+    def pixels(start: int, stop: int) -> slice:
+        return slice(start * spec.size_multiple, min(length, stop * spec.size_multiple))
+
+    kept = itertools.pairwise(edges)
+    return [Span(pixels(start, start + seen), pixels(*ends)) for start, ends in zip(starts, kept, strict=True)]
+
+
+def _in_blocks(spec: ModelSpec, *lengths: int) -> list[int]:
+    """Tiles are made of whole blocks, because a strided model must meet the frame in the same phase in each."""
+    return [math.ceil(length / spec.size_multiple) for length in lengths]
 
 
 def _count(length: int, tile: int, margin: int) -> int:
@@ -91,22 +97,22 @@ def choose_tile(
     enough = max(_ENOUGH_BYTES // pixel_bytes, (_ENOUGH_MARGINS * spec.tile_margin) ** 2)
     if device.type == "cpu" and math.prod(size) > _NOT_WORTH_CUTTING * enough:
         pixels = min(pixels, enough)
-    return _least_overlapping(size, pixels, spec.tile_margin)
+    return _least_overlapping(size, pixels, spec)
 
 
-def _least_overlapping(size: tuple[int, int], pixels: int, margin: int) -> tuple[int, int]:
+def _least_overlapping(size: tuple[int, int], pixels: int, spec: ModelSpec) -> tuple[int, int]:
     """Of the tiles that see at most so many `pixels`, those that see the fewest twice."""
-    height, width = size
-    best = math.inf, (SMALLEST_TILE, SMALLEST_TILE)
-    for rows in range(1, _count(height, SMALLEST_TILE, margin) + 1):
+    height, width, margin, smallest = _in_blocks(spec, *size, spec.tile_margin, SMALLEST_TILE)
+    best = math.inf, smallest, smallest
+    for rows in range(1, _count(height, smallest, margin) + 1):
         down = _seen(height, rows, margin)
-        across = min(width, pixels // down)
-        if across >= min(width, SMALLEST_TILE + 2 * margin):
-            tile = max(SMALLEST_TILE, down - 2 * margin), max(SMALLEST_TILE, across - 2 * margin)
+        across = min(width, pixels // spec.size_multiple**2 // down)
+        if across >= min(width, smallest + 2 * margin):
+            tile = max(smallest, down - 2 * margin), max(smallest, across - 2 * margin)
             columns = _count(width, tile[1], margin)
-            # One more pixel for each tile, so that with no margin they are few and square.
-            best = min(best, (rows * (down + 1) * columns * (_seen(width, columns, margin) + 1), tile))
-    return best[1]
+            # One more block for each tile, so that with no margin they are few and square.
+            best = min(best, (rows * (down + 1) * columns * (_seen(width, columns, margin) + 1), *tile))
+    return best[1] * spec.size_multiple, best[2] * spec.size_multiple
 
 
 @torch.no_grad()
