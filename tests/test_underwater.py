@@ -147,7 +147,7 @@ def test_the_shipped_weights_clear_any_grid_and_size(scene, grid, size):
     wet = add_water(clear, "coastal")
     for steps in ([500], [500, 300, 100]):
         restored = lfr.restore(wet, lfr.create_model("geodiff_lf_tiny", pretrained=True, steps=steps))
-        assert metrics.delta_e(restored, clear) < 0.85 * metrics.delta_e(wet, clear)
+        assert metrics.delta_e(restored, clear) < 0.7 * metrics.delta_e(wet, clear)
 
 
 def test_real_photographs_lose_their_cast_and_tiles_do_not_show(real_data):

@@ -14,7 +14,8 @@ from .water import JERLOV, Optics, Water, optics_of, submerged
 # II and 3C are held out, so that they can test what is trained. People seldom dive in the last two.
 TRAINING_TYPES = (*("I", "IA", "IB", "III", "III", "1C", "1C", "5C") * 2, "7C", "9C")
 _EACH_SCENE, _EACH_COLOR = (1, 1, 1, 1, 1), (1, 1, 3, 1, 1)
-_CLEARED_WATER = (0.88, 1.02, 1.12)  # Open water hides no scene, so it should come out a calm grey-blue.
+_CLEARED_WATER = (0.68, 0.86, 0.98)  # Open water hides no scene, so it should come out a calm grey-blue.
+_WARM = (0.7, 0.0, -1.2)
 
 
 def random_dive(views: Tensor, disparity: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
@@ -22,7 +23,7 @@ def random_dive(views: Tensor, disparity: Tensor, dice: Dice) -> tuple[Tensor, T
     optics = random_optics(dice)
     recorded = submerged(views, disparity, optics, dice)
     openness, water = _open_water(disparity, views.shape[1:3], optics, dice)
-    cleared = water.amax(3, keepdim=True) * 0.9 * views.new_tensor(_CLEARED_WATER)[:, None, None]
+    cleared = water.amax(3, keepdim=True) * views.new_tensor(_CLEARED_WATER)[:, None, None]
     return _as_recorded(recorded.lerp(water, openness), dice), views.lerp(cleared.clamp(max=1), openness)
 
 
@@ -31,8 +32,8 @@ def as_whole_frames(views: Tensor, dice: Dice) -> Tensor:
     tint = views.mean((1, 2, 4, 5), keepdim=True) + 0.05
     views = views * (tint.mean(3, keepdim=True) / tint) ** dice.uniform(0, 0.9, *_EACH_SCENE)
     # Sand, rock, wood and skin make most scenes a little warm, and little in nature is magenta.
-    warmth = 0.11 + 0.08 * dice.normal(*_EACH_SCENE)
-    red, green, blue = (views * (warmth * torch.linspace(1, -1, 3, device=views.device)[:, None, None]).exp()).unbind(3)
+    warmth = 0.085 + 0.08 * dice.normal(*_EACH_SCENE)
+    red, green, blue = (views * (warmth * views.new_tensor(_WARM)[:, None, None]).exp()).unbind(3)
     least_green = torch.minimum(red, blue).lerp(blue, 0.4)
     green = green + (least_green - green).clamp(min=0) * dice.chance(0.9, 1, 1, 1, 1)
     views = torch.stack([red, green, blue], 3)
@@ -44,21 +45,25 @@ def as_whole_frames(views: Tensor, dice: Dice) -> Tensor:
 
 
 def random_optics(dice: Dice) -> Optics:
-    """For training: any type but those held out, at any depth and range, seen by any camera."""
+    """For training: any type but those held out, at any depth and range, though oftener near `Water`'s defaults."""
     table = torch.tensor([JERLOV[name] for name in TRAINING_TYPES])
     rates = table[dice.integers(len(table))].to(dice.device) * dice.log_uniform(0.8, 1.25, 3)
-    usual = optics_of(rates, Water())
+    usual, oddness = optics_of(rates, Water()), dice.uniform(0.2, 1.4, 1).clamp(max=1)
+
+    def varied(typical: float, anything: Tensor) -> Tensor:
+        return typical + (anything - typical) * oddness
+
     # White balance undoes some of the cast, or all of it and a little more, and exposure some of the dimming.
     depth = dice.uniform(-0.4, 2.2, 1).clamp(min=-0.1) * 5 ** dice.uniform(-3, 1, 1).clamp(min=0)
-    light = (usual.light**depth).clamp(min=0.01) * (0.08 * dice.normal(3)).exp()
-    light = light / light.amax(1, keepdim=True) * dice.log_uniform(0.85, 1.35, 1)
-    far = usual.far * dice.uniform(0.1, 1.7, 1)
-    veil = light * (usual.veil / usual.light / Water.veil) ** dice.uniform(0, 1.3, 1) * dice.log_uniform(0.12, 0.6, 1)
+    light = (usual.light ** varied(1, depth)).clamp(min=0.01) * varied(0, 0.08 * dice.normal(3)).exp()
+    light = light / light.amax(1, keepdim=True) * varied(1, dice.log_uniform(0.85, 1.25, 1))
+    far = usual.far * varied(1, dice.uniform(0.1, 1.7, 1))
+    albedo = (usual.veil / usual.light / Water.veil) ** varied(1, dice.uniform(0, 1.3, 1))
     return usual._replace(
         light=light,
         backscatter=usual.backscatter * dice.log_uniform(0.8, 1.25, 1),
-        veil=veil,
-        near=far * dice.uniform(0.15, 0.8, 1),
+        veil=light * albedo * varied(Water.veil, dice.log_uniform(0.12, 0.6, 1)),
+        near=far * varied(0.35, dice.uniform(0.15, 0.8, 1)),
         far=far,
         blur=dice.uniform(0, 0.5, 1),
         particles=dice.uniform(-3e-4, 4e-4, 1).clamp(min=0),
@@ -94,7 +99,7 @@ def _unevenness(like: Tensor, dice: Dice, shape: tuple[int, ...]) -> Tensor:
 
 def _as_recorded(views: Tensor, dice: Dice) -> Tensor:
     """What a camera and its file do to some scenes: tone curves, blotchy, coarse chroma as from JPEG, and 8 bits."""
-    views = torch.where(dice.chance(0.45, *_EACH_SCENE), _developed(views, dice), views)
+    views = torch.where(dice.chance(0.4, *_EACH_SCENE), _developed(views, dice), views)
     luma = rgb_to_grey(views)
     size = views.shape[-2], views.shape[-1]
     chroma = F.avg_pool2d((views - luma).flatten(0, 2), 2, ceil_mode=True).unflatten(0, views.shape[:3])
@@ -106,10 +111,16 @@ def _as_recorded(views: Tensor, dice: Dice) -> Tensor:
 
 def _developed(views: Tensor, dice: Dice) -> Tensor:
     """Real photographs stray from the model: light is uneven, and cameras brighten, and deepen blacks and colours."""
-    views = views * (0.1 * _unevenness(views, dice, _EACH_COLOR) + 0.08 * dice.normal(*_EACH_COLOR)).exp()
+    color = views.mean((1, 2, 4, 5), keepdim=True)
+    weakness = 1 - color / color.amax(3, keepdim=True).clamp(min=1e-3)  # The weaker a colour, the more it strays.
+    views = views * (0.08 * _unevenness(views, dice, _EACH_COLOR) + 0.08 * dice.normal(*_EACH_COLOR)).exp()
+    glare = dice.uniform(0, 0.2, *_EACH_SCENE) * weakness * _unevenness(views, dice, _EACH_COLOR)
+    views = (views + glare).clamp(min=0)
     darkest = views.amin((1, 2, 4, 5), keepdim=True)
     black = darkest * dice.uniform(-0.5, 1.5, *_EACH_SCENE).clamp(0, 1) * dice.uniform(0.7, 1.1, *_EACH_COLOR)
     brightest = views.amax((1, 2, 4, 5), keepdim=True)
     views = (views - black) * brightest / (brightest - black).clamp(min=0.15)
-    exposure = (1.1 / brightest.amax(3, keepdim=True).clamp(min=0.3)) ** dice.uniform(0, 1, *_EACH_SCENE)
-    return (exposure * rgb_to_grey(views).lerp(views, dice.uniform(0.9, 1.4, *_EACH_SCENE))).clamp(0, 1)
+    exposure = (1.1 / brightest.amax(3, keepdim=True).clamp(min=0.3)) ** dice.uniform(0, 0.8, *_EACH_SCENE)
+    views = (exposure * rgb_to_grey(views).lerp(views, dice.uniform(0.9, 1.4, *_EACH_SCENE))).clamp(0, 1)
+    # An S-curve flattens the strongest colour's lights, where the others go on rising, and the weakest one's shadows.
+    return views.lerp(views**2 * (3 - 2 * views), dice.uniform(-0.3, 1, *_EACH_SCENE).clamp(min=0))

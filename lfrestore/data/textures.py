@@ -18,10 +18,11 @@ _PHOTO_SHARE = 0.6
 _FONTS = [cv2.FONT_HERSHEY_SIMPLEX, cv2.FONT_HERSHEY_DUPLEX, cv2.FONT_HERSHEY_COMPLEX, cv2.FONT_HERSHEY_SCRIPT_COMPLEX]
 
 
-def texture_bank(count: int = 16, photos: PathLike | None = None, seed: int = 0) -> Tensor:
-    """(count, 3, 384, 384) RGB textures: dead leaves, text, patterns and strokes.
+def texture_bank(count: int = 16, photos: PathLike | None = None, seed: int = 0, side: int = SIDE) -> Tensor:
+    """(count, 3, side, side) RGB textures: dead leaves, text, patterns and strokes.
 
-    With a folder of `photos`, six in ten are crops of the images in it or below it, at several scales.
+    With a folder of `photos`, six in ten are crops of the images in it or below it, at several scales. A smaller `side`
+    shows the same pictures from farther away.
 
     >>> texture_bank(2).shape
     torch.Size([2, 3, 384, 384])
@@ -32,10 +33,10 @@ def texture_bank(count: int = 16, photos: PathLike | None = None, seed: int = 0)
     textures = []
     for index, choice in enumerate(rng.permutation(len(paths))[:crop_count]):
         photo = torch.from_numpy(read_image(paths[choice])).expand(3, -1, -1)
-        textures += [_crop(photo, rng) for _ in range(index, crop_count, len(paths))]
+        textures += [resize(_crop(photo, rng), size=(side, side)) for _ in range(index, crop_count, len(paths))]
     for index in range(count - crop_count):
         image = _PAINTERS[index % len(_PAINTERS)](rng)
-        shrunk = cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+        shrunk = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
         textures.append(torch.from_numpy(shrunk).movedim(-1, 0) / 255)
     return torch.stack(textures).clamp_(0, 1)
 
@@ -43,7 +44,7 @@ def texture_bank(count: int = 16, photos: PathLike | None = None, seed: int = 0)
 def _crop(photo: Tensor, rng: np.random.Generator) -> Tensor:
     side = min(*photo.shape[1:], round(SIDE * 2 ** rng.uniform(0, 1)))
     top, left = (rng.integers(length - side + 1) for length in photo.shape[1:])
-    return resize(photo[:, top : top + side, left : left + side], size=(SIDE, SIDE))
+    return photo[:, top : top + side, left : left + side]
 
 
 def _colors(rng: np.random.Generator, count: int) -> list[list[float]]:

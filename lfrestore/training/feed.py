@@ -75,9 +75,9 @@ class Feed:
     def _source(self, order: Order, entry: Source) -> RenderedSource | FileSource:
         recipe = self.recipe
         if entry.path == RENDERED:
-            textures = texture_bank(recipe.textures, recipe.photos, recipe.seed).to(self.processes.device)
+            textures = texture_bank(recipe.textures, recipe.photos, recipe.seed, recipe.texture_side)
             description = f"rendered scenes with drawn textures{' and photographs' if recipe.photos else ''}"
-            return RenderedSource(order, textures, recipe.scenes, description)
+            return RenderedSource(order, textures.to(self.processes.device), recipe.scenes, description)
         widest = max(rows for rows, _ in self.grids), max(columns for _, columns in self.grids)
         reference = entry.reference and as_path(entry.reference)
         return FileSource(order, as_path(entry.path), reference, recipe.reading, widest, self.store)

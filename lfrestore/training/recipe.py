@@ -49,6 +49,7 @@ class Recipe:
     scenes: SceneSettings = field(default_factory=SceneSettings)
     photos: Path | None = None
     textures: PositiveInt = 40
+    texture_side: PositiveInt = 384
     optimizer: Literal["muon", "adam"] = "muon"
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.05
