@@ -27,9 +27,10 @@ def cases(machine: Machine) -> Iterator[Case]:
     yield Case("lfrestore restore, oht_t, one scene", partial(_restore_files, machine, 1, "oht_t"))
     yield Case("lfrestore restore, bicubic, 12 scenes", partial(_restore_files, machine, 12, "bicubic"))
     # Ten times the pixels of a frame that a CPU takes whole, and of one that it tiles.
-    for grid, side in [((5, 5), 128), ((5, 5), 405), ((3, 3), 400), ((3, 3), 1265)]:
-        name = f"restore, oht_t, {grid[0]}x{grid[1]} views of {side}x{side}"
-        yield Case(name, partial(_restore, machine, grid, side * machine.side // 128))
+    for model, views, first in [("oht_t", 5, 128), ("oht_t", 3, 400), ("geodiff_lf_tiny", 3, 512)]:
+        for side in (first, round(first * 10**0.5)):
+            work = partial(_restore, machine, model, (views, views), side * machine.side // 128)
+            yield Case(f"restore, {model}, {views}x{views} views of {side}x{side}", work, seconds_each=60)
 
 
 def _python(*arguments: object) -> Entry:
@@ -100,6 +101,6 @@ def _restore_files(machine: Machine, count: int, model: str) -> dict[str, Entry]
     return {OURS: _python("-m", "lfrestore", "restore", *inputs, *options)} | rival
 
 
-def _restore(machine: Machine, grid: tuple[int, int], side: int) -> dict[str, Entry]:
-    scene, model = _scene(grid, side), lfr.create_model("oht_t", scale=4, pretrained=True)
+def _restore(machine: Machine, name: str, grid: tuple[int, int], side: int) -> dict[str, Entry]:
+    scene, model = _scene(grid, side), lfr.create_model(name, pretrained=True)
     return {OURS: Entry(partial(lfr.restore, scene, model, device=machine.device, progress=False))}

@@ -18,7 +18,7 @@ from torch import Tensor
 OURS = "ours"
 
 _HEAD_START_CYCLES = 8_000_000
-_SECONDS_EACH, _MOST_REPEATS = 3.0, 15
+_MOST_REPEATS = 15
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class Case:
     tolerance: float = 1e-3
     one_op: bool = False
     pixels: int = 0
+    seconds_each: float = 3.0
 
 
 def measure(case: Case, machine: Machine) -> dict[str, Any]:
@@ -84,7 +85,7 @@ def measure(case: Case, machine: Machine) -> dict[str, Any]:
                     raise AssertionError(f"{case.name}: result {index} of {name} differs by {error:.3g}")
         del result
         times: list[float] = []
-        while not times or (sum(times) < _SECONDS_EACH and len(times) < (1 if machine.small else _MOST_REPEATS)):
+        while not times or (sum(times) < case.seconds_each and len(times) < (1 if machine.small else _MOST_REPEATS)):
             times.append(_seconds(entry.run, machine, case.one_op))
         row["seconds"][name] = float(f"{statistics.median(times) * entry.parts:.4g}")
         row["peak_mb"][name] = round(peak[0] / 1e6)
