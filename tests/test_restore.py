@@ -126,8 +126,9 @@ def area(tile, part="seen"):
 
 
 @pytest.mark.parametrize("size", [(405, 405), (360, 640), (2000, 3000), (30, 20_000)])
-def test_no_tile_is_larger_than_a_scene_that_is_taken_whole(size):
-    spec = lfr.create_model("oht_t").spec
+@pytest.mark.parametrize("name", ["oht_t", "oht_b"])
+def test_no_tile_is_larger_than_a_scene_that_is_taken_whole(size, name):
+    spec = lfr.create_model(name).spec
     (whole,), tiles = default_tiles((128, 128), spec), default_tiles(size, spec)
     assert max(map(area, tiles)) < area(whole)
     assert sum(map(area, tiles)) < 1.18 * math.prod(size)

@@ -66,13 +66,16 @@ class Job:
         # The system counts the output's pages only once they are written.
         room = available_bytes(self.device) - (0 if self.device.type == "cuda" else output.nbytes)
         grid = self.views.shape[0], self.views.shape[1]
-        chosen = choose_tile(grid, self.size, self.spec, self.scale, self.device, self.precision, room)
-        height, width = self.size if tile else chosen
+        height, width = (
+            (tile, tile)
+            if tile
+            else choose_tile(grid, self.size, self.spec, self.scale, self.device, self.precision, room)
+        )
 
         def fill(side: int) -> None:
             self._fill_from_tiles(output, (min(side, height), min(side, width)))
 
-        self._halving(min(tile or max(chosen), max(self.size)), SMALLEST_TILE, SMALLEST_TILE, fill)
+        self._halving(min(max(height, width), max(self.size)), SMALLEST_TILE, SMALLEST_TILE, fill)
         return output
 
     def _halving(self, amount: int, least: int, side: int, fill: Callable[[int], None]) -> None:

@@ -12,6 +12,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 
 from ..axes import parse_grid
 from ..data import SceneSettings
+from ..data.textures import SIDE
 from ..files import PathLike, as_path
 from ..io.options import ReadOptions
 from ..suggest import unknown_name
@@ -49,7 +50,7 @@ class Recipe:
     scenes: SceneSettings = field(default_factory=SceneSettings)
     photos: Path | None = None
     textures: PositiveInt = 40
-    texture_side: PositiveInt = 384
+    texture_side: PositiveInt = SIDE
     optimizer: Literal["muon", "adam"] = "muon"
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.05
