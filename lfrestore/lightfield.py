@@ -1,6 +1,6 @@
 """The `LightField` container."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -11,6 +11,9 @@ from torch import Tensor
 from .axes import axis_names, central_slices, grid_of_count, in_our_order, only_order, picked
 
 WHITE_LEVELS = {"uint8": 255, "uint16": 65535}
+_BITS = {"uint8": 8, "int8": 8, "uint16": 16, "int16": 16}
+_LOWEST, _HIGHEST = -0.5, 1.5  # A filter's overshoot stays within these.
+_SAMPLE = 2**16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,6 +23,8 @@ class LightField:
     Attributes:
         data: (U, V, C, H, W), float32 RGB or grey in [0, 1]. U is the view row and V the view column.
         disparity: (H, W) on the centre view in pixels per view step, where it is known.
+        bits: the depth that the views were stored in, 8 or 16, which `save` writes again. None for floats.
+        disparity_estimated: a model made the disparity, so nothing is scored against it.
 
     In a notebook, one shows itself in a viewer. Index it by view and pixel, as `[u, v, y, x]`:
 
@@ -30,6 +35,9 @@ class LightField:
 
     data: Tensor
     disparity: Tensor | None = None
+    _: KW_ONLY
+    bits: int | None = None
+    disparity_estimated: bool = False
 
     def __post_init__(self) -> None:
         data = self.data
@@ -43,6 +51,8 @@ class LightField:
                 f"a LightField holds (U, V, C, H, W) with 1 or 3 channels, got shape {tuple(data.shape)}; "
                 'for another order of axes, use LightField.from_array(x, "u v h w c")'
             )
+        if self.bits not in (None, 8, 16):
+            raise ValueError(f"bits must be 8, 16, or None for floats; got {self.bits!r}")
         if self.disparity is not None:
             object.__setattr__(self, "disparity", disparity := as_disparity_map(self.disparity))
             if disparity.shape != self.size:
@@ -64,7 +74,8 @@ class LightField:
         # torch takes no negative strides, which `x[..., ::-1]` has.
         tensor = array if isinstance(array, Tensor) else torch.tensor(np.ascontiguousarray(array))
         names = axis_names(axes, tuple(tensor.shape))
-        white = peak or WHITE_LEVELS.get(str(tensor.dtype).removeprefix("torch."), int(tensor.is_floating_point()))
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        white = peak or WHITE_LEVELS.get(dtype, int(tensor.is_floating_point()))
         if not white:
             raise ValueError(f"the range of {tensor.dtype} values is unclear; give the value of white with peak=")
         rows = {"u": grid_of_count(tensor.shape[names.index("n")], grid)[0]} if "n" in names else {}
@@ -73,7 +84,7 @@ class LightField:
         if ordered.shape[2] == 4 < min(ordered.shape[3:]):  # Views that small would more likely be misnamed axes.
             ordered = ordered[:, :, :3]
         data = ordered.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
-        light_field = cls(data.div_(white))
+        light_field = cls(data.div_(white), bits=bits_of(dtype))
         light_field.check_values()
         return light_field
 
@@ -96,9 +107,14 @@ class LightField:
         """The (C, H, W) view at (U // 2, V // 2)."""
         return self.data[self.grid[0] // 2, self.grid[1] // 2]
 
+    @property
+    def true_disparity(self) -> Tensor | None:
+        """The disparity, unless it is an estimate."""
+        return None if self.disparity_estimated else self.disparity
+
     def central(self, views: tuple[int, int] | None) -> "LightField":
         """The `views` = (U, V) around the same centre view, sharing memory. None keeps them all."""
-        return LightField(self.data[central_slices(self.grid, views)], self.disparity)
+        return replace(self, data=self.data[central_slices(self.grid, views)])
 
     def __getitem__(self, index: Any) -> "LightField":
         """`[u, v, y, x]`, where a whole number keeps its axis. Memory is shared unless a step is negative.
@@ -117,7 +133,7 @@ class LightField:
         disparity = None
         if self.disparity is not None and same_centre and len(factors) <= 1:
             disparity = _taken(self.disparity, y, x) * next(iter(factors), 1 / abs(x.step))
-        return LightField(_taken(self.data, u, v, range(self.channels), y, x), disparity)
+        return replace(self, data=_taken(self.data, u, v, range(self.channels), y, x), disparity=disparity)
 
     __iter__ = None  # Or indexing would have a loop go over rows of views.
 
@@ -125,7 +141,8 @@ class LightField:
         """On another device, with its disparity."""
         if isinstance(device, torch.dtype):
             raise ValueError(f"a LightField is always float32; take data.to({device}), or give restore a precision=")
-        return LightField(self.data.to(device), None if self.disparity is None else self.disparity.to(device))
+        disparity = None if self.disparity is None else self.disparity.to(device)
+        return replace(self, data=self.data.to(device), disparity=disparity)
 
     def numpy(self, axes: str = "u v c h w") -> np.ndarray:
         """The views as float32, with their `axes` named as in `from_array`. On the CPU it may share their memory.
@@ -143,7 +160,7 @@ class LightField:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
     def check_values(self) -> None:
-        check_range(self.data.amin().item(), self.data.amax().item(), "rescale them first")
+        check_values(self.data, "rescale them first")
 
     @property
     def summary(self) -> str:
@@ -163,6 +180,11 @@ class LightField:
 
 
 LightFieldLike: TypeAlias = LightField | Tensor | np.ndarray
+
+
+def bits_of(dtype: str) -> int | None:
+    """Return `LightField.bits` for values that were stored in the type of this name."""
+    return _BITS.get(dtype)
 
 
 def _taken(x: Tensor, *places: range) -> Tensor:
@@ -196,9 +218,26 @@ def as_disparity_map(value: LightFieldLike) -> Tensor:
     return value.disparity
 
 
-def check_range(low: float, high: float, advice: str) -> None:
-    """Refuse NaN, and values too far outside [0, 1] to be a filter's overshoot."""
+def check_values(values: Tensor, advice: str) -> None:
+    """Refuse NaN, infinity, and values on another scale than [0, 1]."""
+    low, high = values.amin().item(), values.amax().item()
     if not np.isfinite([low, high]).all():
         raise ValueError("the light field holds NaN or infinite values; replace them, as with torch.nan_to_num")
-    if low < -0.5 or high > 1.5:
-        raise ValueError(f"expected values in [0, 1], got [{low:.4g}, {high:.4g}]; {advice}")
+    if low < _LOWEST or high > _HIGHEST:
+        check_scale(values, advice)
+
+
+def check_scale(values: Tensor, advice: str) -> None:
+    """Refuse values on another scale than [0, 1], such as 0 to 255 or -1 to 1. Heavy noise and hot pixels pass."""
+    count = values.numel()
+    if count > _SAMPLE:  # A large prime step visits all views, channels and rows alike.
+        values = values[torch.unravel_index(torch.arange(_SAMPLE) * 2654435761 % count, values.shape)]
+    sample = values.detach().cpu().float()
+    sample = sample[sample.isfinite() & (sample != 0)]  # Black is the same on every scale.
+    if not len(sample):
+        return
+    outside = ((sample < _LOWEST) | (sample > _HIGHEST)).float().mean()
+    levels_on_a_dark_ground = (sample.abs() > 8).float().mean() > 0.02
+    from_minus_one_to_one = outside > 0.1 and sample.abs().max() <= 1  # Noise that strong would pass 1.
+    if outside > 0.5 or levels_on_a_dark_ground or from_minus_one_to_one:
+        raise ValueError(f"expected values in [0, 1], got [{sample.min():.4g}, {sample.max():.4g}]; {advice}")

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import torch
 
-from ..lightfield import WHITE_LEVELS, check_range
+from ..lightfield import WHITE_LEVELS, check_values
 from ..threads import for_each
 from .options import named
 
@@ -41,4 +42,4 @@ def scale_into(out: np.ndarray, stored: np.ndarray, peak: float | None, path: Pa
     (by_bands if out.ndim > 3 else operator.call)(scale, out, stored)
     if peak is not None or stored.dtype.kind == "f":
         with named(path):
-            check_range(float(out.min()), float(out.max()), "give the stored value of white with peak= (--peak N)")
+            check_values(torch.from_numpy(out), "give the stored value of white with peak= (--peak N)")
