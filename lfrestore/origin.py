@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
@@ -23,6 +24,7 @@ class _Origin:
     arguments: dict[str, Any]
     spec: ModelSpec
     weights: WeightsRecord | None = None
+    checksum: int | None = None  # Of the tensors that `weights` speaks of.
 
 
 def noting_origin(builder: Builder, name: str, spec: ModelSpec) -> Builder:
@@ -67,7 +69,22 @@ def rename(model: nn.Module, name: str, spec: ModelSpec) -> None:
 
 
 def note_weights(model: nn.Module, record: WeightsRecord) -> None:
-    model.__dict__[_ATTRIBUTE] = replace(_origin(model) or _Origin(None, {}, ModelSpec()), weights=record)
+    origin = _origin(model) or _Origin(None, {}, ModelSpec())
+    checksum = _checksum(model) if record.precision_loss else None
+    model.__dict__[_ATTRIBUTE] = replace(origin, weights=record, checksum=checksum)
+
+
+def has_recorded_weights(model: nn.Module) -> bool:
+    """Tell whether the weights are still those whose `precision_loss` is recorded, and not trained or replaced."""
+    origin = _origin(model)
+    return origin is not None and origin.checksum == _checksum(model)
+
+
+def _checksum(model: nn.Module) -> int:
+    checksum = 0
+    for tensor in unwrapped(model).state_dict().values():
+        checksum = zlib.crc32(tensor.float().contiguous().numpy(force=True).data, checksum)
+    return checksum
 
 
 def weights_of(model: nn.Module) -> WeightsRecord | None:

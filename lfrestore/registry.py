@@ -7,6 +7,7 @@ import json
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -15,10 +16,11 @@ from typing import Any
 from torch import nn
 
 from .checkpoints import State, is_checkpoint, load_checkpoint, read_checkpoint
-from .files import PathLike
+from .files import PathLike, as_path
 from .origin import Builder, describe, note_weights, noting_origin, rename, unwrapped
 from .spec import ModelSpec
 from .suggest import unknown_name
+from .untrusted import check_may_run, is_description, restricted, with_callers_backbone, with_declared_types
 from .weights import WeightsRecord, check_fit, read_record, read_state, shipped_files, shipped_weights, write_weights
 
 ENTRY_POINT_GROUP = "lfrestore.models"
@@ -100,7 +102,8 @@ def create_model(
     `epit`, `lft` and `distgssr` under BasicLFSR's key names.
 
     `name` may also be a Python file, which is run: `my_net.py:name`, or a BasicLFSR model file or package. `backbone`
-    is where a model that builds on frozen weights finds them: a hub name or a folder.
+    is where a model that builds on frozen weights finds them: a hub name or a folder. Nothing that a weights file
+    names is run or fetched, so a backbone other than the default must be passed here.
 
     >>> create_model("bicubic", scale=2)
     Interpolation(scale=2, mode='bicubic')
@@ -108,10 +111,12 @@ def create_model(
     name = registered_name(name)
     entry = _entry(name)
     accepted = inspect.signature(entry.build).parameters
-    if backbone is not None:
-        if "backbone" not in accepted:
-            raise ValueError(f"{name} has no backbone; leave backbone= (--backbone) out")
+    if backbone is not None and "backbone" in accepted:
         arguments["backbone"] = backbone
+    elif backbone is not None and (
+        weights is None or is_checkpoint(weights) or not _nests_backbone(read_record(weights).arguments)
+    ):
+        raise ValueError(f"{name} has no backbone; leave backbone= (--backbone) out")
     if entry.spec.scale is not None and "scale" not in accepted:
         scale = arguments.pop("scale", entry.spec.scale)
         if scale != entry.spec.scale:
@@ -134,9 +139,7 @@ def create_model(
         raise ValueError(f"{weights} holds weights for {record.model!r}, not {name!r}")
     if conflicts := _conflicts(record, arguments):
         raise ValueError(f"{weights} was made with {conflicts}; leave that argument out, or use other weights")
-    model = _build(
-        name, arguments | record.arguments | {key: arguments[key] for key in arguments.keys() & _FREE_ARGUMENTS}
-    )
+    model = _build_stored(record, as_path(weights), arguments, backbone)
     if foreign is None:
         check_fit(state := read_state(weights), model.state_dict(), weights)
         model.load_state_dict(state)
@@ -176,7 +179,10 @@ def registered_name(model: PathLike) -> str:
     if model in _entries:
         return str(model)
     files = importlib.import_module(f"{__package__}.models.files")
-    return files.register_file(str(model)) if files.is_model_file(str(model)) else str(model)
+    if not files.is_model_file(str(model)):
+        return str(model)
+    check_may_run(str(model))
+    return files.register_file(str(model))
 
 
 def builders() -> dict[str, Callable[..., nn.Module]]:
@@ -191,8 +197,7 @@ def save_model(model: nn.Module, path: PathLike, *, half: bool = False, overwrit
 
 def _build(name: str, arguments: dict[str, Any]) -> nn.Module:
     def revived(value: Any) -> Any:
-        is_description = isinstance(value, dict) and value.keys() == {"model", "arguments"}
-        return _build(value["model"], value["arguments"]) if is_description else value
+        return _build(value["model"], value["arguments"]) if is_description(value) else value
 
     entry = _entry(name)
     try:
@@ -201,6 +206,39 @@ def _build(name: str, arguments: dict[str, Any]) -> nn.Module:
         raise ValueError(f"{name} cannot be built from the arguments {arguments}: {error}") from error
     rename(model, name, entry.spec)
     return model
+
+
+def _build_stored(record: WeightsRecord, source: Path, asked: dict[str, Any], backbone: PathLike | None) -> nn.Module:
+    """Build the model of a weights file. Only the caller's arguments, and the defaults, are trusted."""
+
+    def built(name: str, stored: dict[str, Any], nested: bool = True) -> nn.Module:
+        build = _entry(name).build
+        stored = with_callers_backbone(build, stored, backbone, nested)
+        stored = {key: built(v["model"], v["arguments"]) if is_description(v) else v for key, v in stored.items()}
+        return _build(name, with_declared_types(build, stored) if name in _built_in else stored)
+
+    parameters = inspect.signature(_entry(record.model).build).parameters
+    trusted = {key: parameter.default for key, parameter in parameters.items()} | asked
+    arguments = asked | record.arguments | {key: asked[key] for key in asked.keys() & _FREE_ARGUMENTS}
+    says_more = any(key not in trusted or _as_json(trusted[key]) != _as_json(arguments[key]) for key in arguments)
+    try:
+        with restricted(source) if says_more else nullcontext():
+            return built(record.model, arguments, nested=False)
+    except OSError:
+        raise
+    except Exception as error:  # Wrong arguments raise anything.
+        cause = str(error).partition("\n")[0][:400]
+        raise ValueError(f"cannot build {record.model} from {source}: {cause}") from error
+
+
+def _nests_backbone(arguments: dict[str, Any]) -> bool:
+    """Tell whether a model among stored `arguments`, at any depth, takes a backbone."""
+    nested = [value for value in arguments.values() if is_description(value) and value["model"] in _entries]
+    return any(takes_argument(each["model"], "backbone") or _nests_backbone(each["arguments"]) for each in nested)
+
+
+def _as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=repr))
 
 
 def _checkpoint_record(name: str, state: State, path: PathLike) -> WeightsRecord:
@@ -213,7 +251,7 @@ def _conflicts(record: WeightsRecord, arguments: dict[str, Any]) -> str:
 
     def agrees(stored: Any, asked: Any) -> bool:
         names_it = isinstance(stored, dict) and stored.get("model") == asked
-        return names_it or stored == json.loads(json.dumps(asked, default=repr))
+        return names_it or stored == _as_json(asked)
 
     differing = [
         key

@@ -1,7 +1,8 @@
 """Weights files: safetensors that say which model they belong to and where they came from."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,19 @@ import torch
 from torch import Tensor
 
 from .files import PathLike, as_path, atomic_file
+from .untrusted import is_description
 
 FORMAT_VERSION = 1
+_DEEPEST_ARGUMENT = 32
 SHIPPED_FOLDER = Path(__file__).with_name("pretrained")
 
 
 @dataclass(frozen=True)
 class WeightsRecord:
-    """A weights file's metadata. Each field is stored under its own name: text as it is, the rest as JSON."""
+    """A weights file's metadata. Each field is stored under its own name: text as it is, the rest as JSON.
+
+    `precision_loss` has, for each precision that was measured, the most PSNR in dB that a scene lost against fp32.
+    """
 
     model: str
     arguments: dict[str, Any]
@@ -28,6 +34,7 @@ class WeightsRecord:
     licence: str = ""
     scores: list[dict[str, Any]] = field(default_factory=list)
     format_version: int = FORMAT_VERSION
+    precision_loss: dict[str, float] = field(default_factory=dict)
 
 
 def write_weights(
@@ -60,16 +67,45 @@ def read_record(path: PathLike) -> WeightsRecord:
         raise ValueError(f"{path} is not a whole safetensors file ({error})") from None
     if not {"model", "arguments", "format_version"} <= metadata.keys():
         raise ValueError(f"{path} does not say which model it belongs to; write weights with lfrestore.save_model")
-    if int(metadata["format_version"]) > FORMAT_VERSION:
+    version = _field(path, "format_version", metadata["format_version"])
+    if version > FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format version {metadata['format_version']}, and this lfrestore reads up to "
-            f"{FORMAT_VERSION}; upgrade lfrestore"
+            f"{path} has format version {version}, and this lfrestore reads up to {FORMAT_VERSION}; upgrade lfrestore"
         )
     stored = [entry for entry in fields(WeightsRecord) if entry.name in metadata]
     values: dict[str, Any] = {
-        entry.name: metadata[entry.name] if entry.type is str else json.loads(metadata[entry.name]) for entry in stored
+        entry.name: metadata[entry.name] if entry.type is str else _field(path, entry.name, metadata[entry.name])
+        for entry in stored
     }
     return WeightsRecord(**values)
+
+
+def _is_argument(value: Any, depth: int = 0) -> bool:
+    if is_description(value) and not (isinstance(value["model"], str) and isinstance(value["arguments"], dict)):
+        return False
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth < _DEEPEST_ARGUMENT and all(_is_argument(each, depth + 1) for each in inner)
+
+
+_SHAPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "format_version": ("a whole number from 1", lambda x: type(x) is int and x >= 1),
+    "arguments": ("an object of values and models", lambda x: isinstance(x, dict) and _is_argument([*x.values()])),
+    "recipe": ("an object", lambda x: isinstance(x, dict)),
+    "scores": ("a list of objects", lambda x: isinstance(x, list) and all(isinstance(each, dict) for each in x)),
+    "precision_loss": (
+        "an object of numbers",
+        lambda x: isinstance(x, dict) and all(type(each) in (int, float) for each in x.values()),
+    ),
+}
+
+
+def _field(path: Path, name: str, text: str) -> Any:
+    """Parse one of a record's JSON fields, and check its shape."""
+    expected, fits = _SHAPES[name]
+    with suppress(ValueError, RecursionError):
+        if fits(value := json.loads(text)):
+            return value
+    raise ValueError(f"{path} has a damaged record: expected {name} as {expected} in JSON, got {text!r:.80}")
 
 
 def read_state(path: PathLike) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ...files import PathLike, as_path
 from ...registry import register_model
 from ...spec import ModelSpec
+from ...untrusted import restricted
 from .network import GeoDiffLF, Settings
 
 SD_TURBO = "stabilityai/sd-turbo"
@@ -77,7 +78,8 @@ class TurboGeoDiffLF(GeoDiffLF):
 
 def _load(kind: Any, backbone: str, part: str) -> Any:
     try:
-        return kind.from_pretrained(backbone, subfolder=part)
+        with restricted(None):  # The backbone is the caller's choice, and no weights file holds it.
+            return kind.from_pretrained(backbone, subfolder=part)
     except (OSError, ValueError) as error:
         cause = " ".join(str(error).split())[:160]
         raise FileNotFoundError(
