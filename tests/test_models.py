@@ -1,6 +1,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import lfrestore as lfr
 from lfrestore import metrics, ops, registry
@@ -13,6 +14,7 @@ from lfrestore.weights import SHIPPED_FOLDER, read_record
 
 BUILT_IN = sorted(set(lfr.list_models()) & registry._built_in - {"geodiff_lf"})  # test_geodiff.py gives it a backbone.
 SHIPPED = sorted(SHIPPED_FOLDER.glob("oht*.safetensors"))
+WAITING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -108,6 +110,24 @@ def test_oht_compiles_as_one_graph():
     model, x = lfr.create_model("oht_t", pretrained=True).to(DEVICE), torch.rand(1, 5, 6, 1, 6, 7, device=DEVICE)
     with torch.no_grad():
         torch.testing.assert_close(torch.compile(model, fullgraph=True, backend="eager")(x), model(x))
+
+
+def test_oht_training_never_waits_for_the_device():
+    """What a CUDA graph cannot capture: reading a value, a shape that depends on values, a tensor made from a list."""
+    seen = set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            if func is torch.ops.aten.lift_fresh.default or WAITING & set(func.tags):
+                seen.add(str(func))
+            return func(*args, **(kwargs or {}))
+
+    model = lfr.models.OHT(4, 2).train()
+    for grid in ((5, 6), (2, 3), (1, 1)):
+        x = torch.rand(2, *grid, 1, 6, 7)
+        with Watch(), torch.autocast("cpu"):
+            model(x).sum().backward()
+    assert seen == set()
 
 
 def flat_scene(grid, disparity, size=(48, 56)):

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ...ops import ConvStack, Reconstructor
+from ...ops.pieces import in_pieces
+from ...ops.tensors import autocast_input
 from ...registry import register_model
 from ...spec import ModelSpec
 from ..interpolation import Interpolation
@@ -43,6 +45,7 @@ class OHT(nn.Module):
         match_parameters: bool = True,
     ) -> None:
         super().__init__()
+        self.channels = channels
         self.bicubic = Interpolation(scale, "bicubic")
         self.spec = ModelSpec(scale=scale, tile_margin=4, precisions=("fp16", "fp32"), working_values=6 * channels)
         self.extractor = Extractor(channels)
@@ -60,10 +63,18 @@ class OHT(nn.Module):
     def forward(self, x: Tensor, maps: Tensor | None = None) -> Tensor:
         """`maps`, of the shape of `x`, replaces the model's own occlusion maps."""
         check_luma(x, "OHT")
-        features = self.extractor(x)
+        features = self._view_features(x)
         if self.mix is not None:
             features = self.mix(features, self.occlusion_maps(x) if maps is None else maps)
         return self.reconstructor(self.blocks(features) + features) + self.bicubic(x)
+
+    def _view_features(self, x: Tensor) -> Tensor:
+        if autocast_input(x).dtype != torch.bfloat16:
+            return self.extractor(x)
+        # Rounding the views to bf16's eight bits would cost 0.1 dB; rounding their features costs under 0.01.
+        dtype = self.extractor.embedding.weight.dtype
+        with torch.autocast(x.device.type, enabled=False):
+            return in_pieces(lambda views: self.extractor(views).bfloat16(), "hw", x.to(dtype), width=self.channels)
 
     @torch.no_grad()
     def occlusion_maps(self, x: Tensor) -> Tensor:
