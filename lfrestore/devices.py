@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from .suggest import unknown_name
+from .tf32 import exact_float32
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -31,7 +32,7 @@ def choose_device(device: torch.device | str | None) -> torch.device:
 
 
 def choose_precision(precision: str | None, device: torch.device, preferred: str) -> str:
-    """The precision asked for, or `preferred` on CUDA. Elsewhere 16 bits are slow or untested, so it is fp32."""
+    """The precision asked for, or `preferred` on CUDA and fp32 elsewhere. For inference, see `precision_for`."""
     if precision is None or precision == "auto":
         return preferred if device.type == "cuda" else "fp32"
     if precision not in _DTYPES:
@@ -47,26 +48,31 @@ def has_fast_bf16() -> bool:
 
 @contextmanager
 def computing_in(precision: str, device: torch.device) -> Iterator[None]:
-    """Autocast to 16 bits, or true float32: PyTorch's convolutions would otherwise round to TF32 on a GPU."""
-    suspend_tf32 = precision == "fp32" and device.type == "cuda" and tf32_convolutions()
-    # The older switch: PyTorch refuses to read it once only the newer one has changed, and users' models read it.
-    if suspend_tf32:
-        torch.backends.cudnn.allow_tf32 = False
-    try:
-        with torch.autocast(device.type, None if precision == "fp32" else _DTYPES[precision], precision != "fp32"):
+    """Autocast to 16 bits, or compute in true float32 whatever PyTorch's TF32 settings are."""
+    if precision == "fp32":
+        with exact_float32(device), torch.autocast(device.type, enabled=False):
             yield
-    finally:
-        if suspend_tf32:
-            torch.backends.cudnn.allow_tf32 = True
+    else:
+        with torch.autocast(device.type, _DTYPES[precision]):
+            yield
+
+
+def seed_generators(seed: int, device: torch.device) -> None:
+    """Seed PyTorch's generators for the CPU and `device`, and no other device's."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.init()  # Which makes its generators.
+        index = torch.cuda.current_device() if device.index is None else device.index
+        torch.cuda.default_generators[index].manual_seed(seed)
+    elif device.type != "cpu":
+        torch.get_device_module(device.type).manual_seed(seed)
 
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed PyTorch's generators for the CPU and `device`, and leave them as they were."""
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else [], device_type="cuda"):
-        torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            torch.cuda.default_generators[device.index].manual_seed(seed)
+    with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device], device_type=device.type):
+        seed_generators(seed, device)
         yield
 
 

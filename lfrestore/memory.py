@@ -2,7 +2,10 @@
 
 import functools
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -11,13 +14,43 @@ import torch
 CPU = torch.device("cpu")
 
 _CACHE_LINE = 64
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# The limit, the usage, and the parts of the usage that are cached files, which the kernel gives back.
+_CGROUP_V1 = "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_inactive_file", "total_active_file")
+_CGROUP_V2 = "memory.max", "memory.current", ("inactive_file", "active_file")
+_OUT_OF_MEMORY = re.compile(
+    r"out.of.(host.|device.)?memory|DefaultCPUAllocator|ALLOC(ATION)?_FAILED|bad[_ ]alloc|cudaErrorMemoryAllocation"
+    r"|(cannot|can't|could not|failed to|unable to) allocate|(not enough|insufficient) memory|Invalid buffer size",
+    re.IGNORECASE,
+)
 
 
 def available_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    return psutil.virtual_memory().available
+    return min([psutil.virtual_memory().available, *_room_in_cgroups()])
+
+
+def _room_in_cgroups() -> Iterator[int]:
+    """Yield what each limit on this process leaves. In a container, psutil reports the whole host's memory."""
+    try:
+        memberships = [line.split(":", 2) for line in _OWN_CGROUPS.read_text().splitlines()]
+    except OSError:  # Not Linux.
+        return
+    for _, controllers, group in memberships:
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        limit_file, usage_file, cache_keys = _CGROUP_V1 if controllers else _CGROUP_V2
+        # A parent's limit binds too, and a container often has its own group mounted as the root.
+        own = Path(group.lstrip("/"))
+        for folder in (_CGROUP_ROOT / controllers / part for part in (own, *own.parents)):
+            with suppress(OSError, ValueError):  # No such group here, or its limit is "max".
+                room = int((folder / limit_file).read_text()) - int((folder / usage_file).read_text())
+                with suppress(OSError):
+                    counts = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+                    room += sum(int(counts.get(key, 0)) for key in cache_keys)
+                yield max(0, room)
 
 
 def check_room(needed: int, what: str, advice: str, device: torch.device = CPU) -> None:
@@ -52,6 +85,8 @@ def keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA has an exception of its own for this."""
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+def is_out_of_memory(error: BaseException) -> bool:
+    """Tell whether an allocation failed. The CPU's allocator, MPS and CUDA's libraries say so only in words."""
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return isinstance(error, RuntimeError) and _OUT_OF_MEMORY.search(str(error)) is not None

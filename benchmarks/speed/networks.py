@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -109,7 +110,7 @@ def _beside_basiclfsr(
 
             def run() -> Any:
                 # BasicLFSR leaves PyTorch's TF32 convolutions on, and our "fp32" would turn them off.
-                as_shipped = mock.patch.object(devices, "tf32_convolutions", return_value=False)
+                as_shipped = mock.patch.object(devices, "exact_float32", nullcontext)
                 with _backend(machine), mock.patch.dict(job._PATCHES_AT_ONCE, cuda=at_once), as_shipped:
                     answer = ready.answer(views, False)
                 return score(answer, target) if scored else answer

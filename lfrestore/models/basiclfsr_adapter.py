@@ -95,7 +95,7 @@ def errors_of(source: Path) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if Path(frame.filename).is_relative_to(source.parent)]
-        if isinstance(error, RuntimeError) and is_out_of_memory(error):
+        if is_out_of_memory(error):
             raise
         if isinstance(error, ValueError) and (not theirs or isinstance(error.__cause__, ModuleNotFoundError)):
             raise
