@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import lfrestore as lfr
 from lfrestore import metrics
+from lfrestore.metrics import learned
 
 
 @given(height=st.integers(11, 30), width=st.integers(11, 30), channels=st.sampled_from([1, 3]), span=st.integers(1, 2))
@@ -63,3 +66,72 @@ def test_inputs_that_cannot_be_scored():
         metrics.ssim(torch.zeros(1, 8, 20), torch.zeros(1, 8, 20))
     with pytest.raises(ValueError, match="border="):
         metrics.badpix(torch.zeros(20, 40), torch.zeros(20, 40))
+
+
+@pytest.mark.parametrize("metric", [metrics.psnr, metrics.ssim, metrics.delta_e, lambda x, _: metrics.uiqm(x)])
+@pytest.mark.parametrize("white", [100, 255, 65535])
+def test_levels_are_refused_even_on_a_black_ground(metric, white):
+    views = torch.rand(2, 3, 3, 16, 20)
+    views[..., :14] = 0
+    for pair in ((white * views, white * views), (white * views, views), (lfr.LightField(white * views), views)):
+        with pytest.raises(ValueError, match=r"\[0, 1\]"):
+            metric(*pair)
+    with pytest.raises(ValueError, match=r"\[0, 1\]"):
+        metrics.psnr(views, white * views)
+
+
+@given(sigma=st.floats(0.1, 0.6), level=st.sampled_from([0.0, 0.5, 1.0]))
+def test_heavy_noise_is_scored(sigma, level):
+    clean = torch.full((2, 3, 3, 24, 32), level)
+    noisy = clean + sigma * torch.randn_like(clean)
+    assert metrics.psnr(noisy, clean, luma=False) == pytest.approx(-20 * np.log10(sigma), abs=0.3)
+
+
+def test_ssim_takes_levels_with_their_range_and_anything_as_a_loss():
+    x, y = torch.rand(2, 1, 16, 20)
+    assert metrics.ssim(255 * x[None], 255 * y[None], data_range=255) == pytest.approx(
+        metrics.ssim(x[None], y[None], data_range=1).item(), abs=1e-5
+    )
+    wild = (50 * x[None]).requires_grad_()
+    assert torch.autograd.grad(metrics.ssim(wild, y[None]), wild)[0].abs().sum() > 0
+
+
+class Judge(torch.nn.Conv2d):
+    """A stand-in for BRISQUE, with a float64 buffer as it has."""
+
+    def __init__(self):
+        super().__init__(3, 1, 3)
+        self.register_buffer("offset", torch.ones(1, dtype=torch.float64))
+
+    def forward(self, x):
+        return super().forward(x).mean((1, 2, 3)) + self.offset
+
+
+@pytest.fixture
+def judge(monkeypatch):
+    network = Judge()
+    monkeypatch.setitem(learned._MAKERS, "brisque", ("torch", lambda _: network))
+    return network
+
+
+def test_a_learned_metric_is_not_rounded_by_autocast(judge):
+    metric, views = metrics.learned_metric("brisque"), torch.rand(2, 3, 3, 8, 9)
+    with torch.autocast("cpu", torch.bfloat16):
+        inside = metric(views)
+    assert inside == metric(views)
+
+
+def test_a_learned_metric_with_float64_buffers_leaves_mps(judge, monkeypatch):
+    class OnMps(torch.Tensor):
+        device = SimpleNamespace(type="mps")
+
+        def to(self, device, *rest):
+            return self.as_subclass(OnMps if device is OnMps.device else torch.Tensor)
+
+    views, real = torch.rand(2, 3, 8, 9), torch.Tensor.to
+    expected = metrics.learned_metric("brisque")(views)
+    monkeypatch.setattr(
+        torch.Tensor, "to", lambda x, *to, **named: x if to[:1] == (OnMps.device,) else real(x, *to, **named)
+    )
+    monkeypatch.setattr(learned, "score_views", lambda inputs, _, __, score: score(inputs[0].as_subclass(OnMps)).mean())
+    assert metrics.learned_metric("brisque")(views) == pytest.approx(expected.item())

@@ -1,20 +1,23 @@
 """PSNR and SSIM, as the BasicLFSR benchmark defines them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from ..lightfield import LightFieldLike, as_light_field
+from ..lightfield import LightFieldLike, as_light_field, check_scale
 from ..ops import rgb_to_luma
 from ..ops.blur import bell, window_sum
-from ..ops.tensors import check_floating, precise_dtype
+from ..ops.tensors import check_floating, is_transformed, precise_dtype
 
 Reduction = Literal["mean", "none"]
 
 _WINDOW = bell(1.5, 5)
 _PIXELS_AT_ONCE = {"cpu": 2**17}  # A CPU wants its cache; a GPU wants few launches.
+_CHECKS_SCALE = ContextVar("checks_scale", default=True)
 
 
 def psnr(
@@ -23,7 +26,7 @@ def psnr(
     """Each view's PSNR in dB with a peak of 1, averaged over views unless `reduction="none"`.
 
     Takes light fields or (..., C, H, W) tensors. RGB is scored on its BT.601 luma, or on all three channels with
-    `luma=False`, and one channel as it is.
+    `luma=False`, and one channel as it is. Values on another scale, such as 0 to 255, are a `ValueError`.
 
     >>> psnr(torch.full((3, 5, 1, 8, 6), 0.1), torch.zeros(3, 5, 1, 8, 6))
     tensor(20.)
@@ -58,7 +61,18 @@ def ssim(
         structure = (2 * unbiased * (products - mean_product) + c2) / (unbiased * (squares - mean_squares) + c2)
         return ((2 * mean_product + c1) / (mean_squares + c1) * structure).mean((1, 2, 3))
 
-    return score_views([restored, reference], luma, reduction, score)
+    # A stated range other than the published tables' stands for the values' own.
+    return score_views([restored, reference], luma, reduction, score, peak=data_range if data_range > 2 else 1)
+
+
+@contextmanager
+def allow_any_scale() -> Iterator[None]:
+    """Let metrics score values far outside [0, 1], as an untrained network gives."""
+    token = _CHECKS_SCALE.set(False)
+    try:
+        yield
+    finally:
+        _CHECKS_SCALE.reset(token)
 
 
 def _blur(x: Tensor) -> Tensor:
@@ -71,6 +85,7 @@ def score_views(
     luma: bool,
     reduction: Reduction,
     score: Callable[..., Tensor],
+    peak: float = 1,
 ) -> Tensor:
     """Apply `score` to (N, C, H, W) batches of views, from one input or from two of a shape."""
     tensors = [value if isinstance(value, Tensor) else as_light_field(value).data for value in inputs]
@@ -82,9 +97,14 @@ def score_views(
         )
     if reduction not in ("mean", "none"):
         raise ValueError(f'reduction must be "mean" or "none", got {reduction!r}')
+    for views in tensors:
+        check_floating(views, "a metric")
+    # A loss must take whatever a network gives, and must not wait for the device.
+    if not is_transformed() and not (x.requires_grad or y.requires_grad) and _CHECKS_SCALE.get():
+        for views in tensors:
+            check_scale(views if peak == 1 else views / peak, "rescale them before scoring, as by dividing by 255")
 
     def prepared(views: Tensor) -> Tensor:
-        check_floating(views, "a metric")
         views = views.to(x.device, precise_dtype(views))
         return rgb_to_luma(views) if luma and views.shape[1] == 3 else views
 

@@ -6,7 +6,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ..devices import computing_in
 from ..lightfield import LightFieldLike
+from ..memory import CPU, is_out_of_memory
 from ..ops.color import as_rgb
 from .full_reference import score_views
 
@@ -29,11 +31,18 @@ def learned_metric(name: str) -> Callable[..., Tensor]:
         raise FileNotFoundError(f'it needs {library.partition(".")[0]}; pip install "lfrestore[perceptual]"') from None
     except (OSError, RuntimeError) as error:
         raise FileNotFoundError(f"its weights could not be downloaded ({' '.join(str(error).split())[:80]})") from None
+    has_float64 = any(tensor.dtype == torch.float64 for tensor in (*network.parameters(), *network.buffers()))
 
     def score(*batches: Tensor) -> Tensor:
+        home = batches[0].device
+        device = CPU if has_float64 and home.type == "mps" else home  # MPS has no float64, which BRISQUE needs.
         try:
-            return network.to(batches[0].device)(*(as_rgb(x).clamp(0, 1) for x in batches)).flatten()
+            with computing_in("fp32", device):
+                scores = network.to(device)(*(as_rgb(x).clamp(0, 1).to(device, torch.float32) for x in batches))
+            return scores.flatten().float().to(home)
         except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
             raise ValueError(f"{name} cannot score views of {tuple(batches[0].shape[-2:])}: {error}") from None
 
     @torch.no_grad()
