@@ -86,7 +86,7 @@ def bench(
         print(f"Wrote {ntire}: {evaluation.write_submission(models[0], data, ntire, **keywords)} scenes")
         return
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* was not scored")  # They end the command as an error.
+        warnings.simplefilter("ignore", evaluation.ScoreWarning)  # The table has them.
         keywords |= {
             "save_views": save_views,
             "error_maps": error_maps,
@@ -99,7 +99,7 @@ def bench(
         print(report.table(by_scene=by_scene).text())
         for kind, path in files.items():
             report.save(path, kind=kind, overwrite=overwrite)
-    if failures := report.failure_lines():
+    if failures := [*report.failure_lines(), *report.write_errors]:
         raise ValueError(failures[0] + (f" (and {len(failures) - 1} more)" if failures[1:] else ""))
 
 

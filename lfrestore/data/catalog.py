@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +20,7 @@ _SPLITS = {
     "validation": ("validation", "val"),
 }
 _SPLIT_NAMES = {name for names in _SPLITS.values() for name in names}
-_DEEPEST = 6
+_DEEPEST, _MOST_NAMED = 6, 8
 
 
 @dataclass(frozen=True)
@@ -36,18 +36,20 @@ def find_scenes(
     *,
     scale: int | None = None,
     options: ReadOptions | None = None,
+    note: Callable[[str], object] = warnings.warn,
 ) -> list[SceneFile]:
     """The scenes at or below `root`, in a fixed order. A set is the folder that holds a scene.
 
     Of a folder with `test/` and `training/`, only the first of `splits` that it has counts. Of BasicLFSR's generated
     folders, only that for `scale` and the views of `options` does. A folder in which nothing is found is listed as a
-    scene, so that it fails to load and is not passed over in silence.
+    scene, so that it fails to load and is not passed over in silence. `note` is told of whatever is passed over.
     """
     root = check_source(root).absolute()
+    search = _Search([name for split in splits for name in _SPLITS[split]], scale, options or ReadOptions(), note)
     if (root / "datasets").is_dir():
+        search.name_neighbours(root / "datasets", [root / "datasets"])
         root = root / "datasets"
-    wanted = [name for split in splits for name in _SPLITS[split]]
-    paths = list(_Search(wanted, scale, options or ReadOptions()).under(root, 0))
+    paths = list(search.under(root, 0))
     if not paths or (paths == [root] and root.is_dir() and view_count(root) == 0):
         raise ValueError(f"{root} holds no {splits[0]} scenes; expected <set>/<scene>, as files or folders of views")
     scenes = [SceneFile(_dataset(path, root), path.name if path.is_dir() else path.stem, path) for path in paths]
@@ -55,13 +57,28 @@ def find_scenes(
     return [s if counts[s.dataset, s.name] == 1 else SceneFile(s.dataset, s.path.name, s.path) for s in scenes]
 
 
-def find_partners(scenes: list[SceneFile], partners: list[SceneFile]) -> dict[SceneFile, SceneFile | None]:
-    """Each scene's namesake: in the set of the same name, or anywhere if both sides have one set."""
+def find_partners(
+    scenes: list[SceneFile], partners: list[SceneFile], note: Callable[[str], object] = warnings.warn
+) -> dict[SceneFile, SceneFile | None]:
+    """Find each scene's namesake: in the set of the same name, or anywhere if both sides have one set.
+
+    `note` is told of the partners that are left over.
+    """
     one_set = len({scene.dataset for scene in scenes}) == len({scene.dataset for scene in partners}) == 1
     if len(scenes) == len(partners) == 1:
         return {scenes[0]: partners[0]}
     by_name = {(one_set or partner.dataset, partner.name): partner for partner in partners}
-    return {scene: by_name.get((one_set or scene.dataset, scene.name)) for scene in scenes}
+    pairs = {scene: by_name.get((one_set or scene.dataset, scene.name)) for scene in scenes}
+    taken = set(pairs.values())
+    if unused := [f"{partner.dataset}/{partner.name}" for partner in partners if partner not in taken]:
+        note(f"{len(unused)} of {len(partners)} references have no input, and are left out: {first_few(unused)}")
+    return pairs
+
+
+def first_few(names: list[str]) -> str:
+    """Join the first names with commas, and count the rest."""
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 @dataclass(frozen=True)
@@ -69,6 +86,7 @@ class _Search:
     splits: list[str]
     scale: int | None
     options: ReadOptions
+    note: Callable[[str], object]
 
     def under(self, path: Path, depth: int) -> Iterator[Path]:
         if not path.is_dir() or depth > _DEEPEST:
@@ -95,6 +113,17 @@ class _Search:
         for entry in sorted(folders + files + images):
             yield from self.under(entry, depth + 1)
 
+    def name_neighbours(self, taken: Path, rivals: list[Path]) -> None:
+        """Name whatever beside `taken` could hold scenes, but for the `rivals` that it was chosen from."""
+        entries = sorted(e for e in visible_entries(taken.parent) if e not in rivals and not e.name.startswith("__"))
+        beside = [
+            entry.name
+            for entry in entries
+            if entry.is_dir() or _is_array_file(entry) or (format_of(entry) == "image" and self._holds_packed([entry]))
+        ]
+        if beside:
+            self.note(f"only {taken} counts, and not {first_few(beside)} beside it")
+
     def _holds_packed(self, images: list[Path]) -> bool:
         return self.options.layout is not None or self.options.grid == (1, 1) or any(map(is_lytro, images))
 
@@ -112,11 +141,10 @@ class _Search:
         splits = {f.name.lower(): f for f in folders if f.name.lower() in _SPLIT_NAMES and not self._is_scene(f)}
         if splits:
             taken = [splits[name] for name in self.splits if name in splits][:1]
-            beside = [e.name for e in entries if e not in splits.values() and (e.is_dir() or _is_array_file(e))]
-            if not taken:
-                warnings.warn(f"passing over {parent}, which has no {self.splits[0]} folder", stacklevel=2)
-            elif beside:
-                warnings.warn(f"only {taken[0]} counts, and not {', '.join(beside[:5])} beside it", stacklevel=2)
+            if taken:
+                self.name_neighbours(taken[0], list(splits.values()))
+            else:
+                self.note(f"passing over {parent}, which has no {self.splits[0]} folder")
             return taken
         generated = {folder: found for folder in folders if (found := folder_settings(folder.name))}
         if not generated:
@@ -130,7 +158,9 @@ class _Search:
         if not fitting:
             held = ", ".join(folder.name for folder in generated)
             raise ValueError(f"{parent} has nothing for {grid[0]}x{grid[1]} views at x{self.scale}; it holds {held}")
-        return [min(fitting, key=lambda folder: generated[folder][0])]
+        smallest = min(fitting, key=lambda folder: generated[folder][0])
+        self.name_neighbours(smallest, list(generated))
+        return [smallest]
 
 
 def _is_array_file(path: Path) -> bool:

@@ -137,9 +137,9 @@ class FileSource:
                 )
             tensors = [(tensors[0][0], 1), (in_model_colors(target.data), scale)]
         elif self.order.spec.task == "disparity":
-            if light_field.disparity is None or not light_field.disparity.isfinite().all():
+            if (truth := light_field.true_disparity) is None or not truth.isfinite().all():
                 raise ValueError(f"{scene.path} has no complete true disparity to learn from")
-            tensors.append((light_field.disparity.float(), scale))
+            tensors.append((truth.float(), scale))
         elif self.order.spec.task == "underwater":
             ordered = flipped(light_field, mirrored_axes(light_field))
             tensors = [(in_model_colors(ordered.data), scale), (disparity_of(ordered), scale)]

@@ -1,7 +1,7 @@
 """Scoring models on data sets, as BasicLFSR does or on whole frames."""
 
 from .benchmark import evaluate
-from .report import Report, Run
+from .report import Report, Run, ScoreWarning
 from .submission import write_submission
 
-__all__ = ["Report", "Run", "evaluate", "write_submission"]
+__all__ = ["Report", "Run", "ScoreWarning", "evaluate", "write_submission"]

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from ..data.water import Water
+from ..errors import USER_ERRORS
 from ..files import PathLike, as_path, check_writable
 from ..io import save
 from ..io.basiclfsr import settings_of_file
@@ -17,9 +18,10 @@ from ..lightfield import LightField
 from ..viz import error_map
 from .contenders import Models, contenders
 from .cost import count_flops
-from .metric_sets import choose_metrics
-from .report import Report
-from .scoring import SceneSet, describe_run, score_scenes
+from .metric_sets import choose_metrics, describe_metrics
+from .protocol import memory_errors
+from .report import Report, ScoreWarning, remark_lines
+from .scoring import SceneSet, Scored, describe_run, score_scenes
 
 
 def evaluate(
@@ -47,6 +49,7 @@ def evaluate(
     """Score models on every scene under `data`, and return a table that shows itself.
 
     A scene that cannot be read or run is named in a warning and in the report, and its set gets no mean.
+    Dark views and flat scenes, which any model gets right, are named likewise, and left out of the means.
 
     Args:
         models: one or a list of modules, names with shipped weights, or weights files; or a dict of them by label.
@@ -60,7 +63,7 @@ def evaluate(
         views: the central (U, V): by default a model's own grid, or else 5x5 for super-resolution, or else all.
         self_ensemble: average over the eight turns and reflections of each input.
         device: as in `restore`.
-        precision: as in `restore`.
+        precision: as in `restore`, but fp32 by default under "basiclfsr".
         tile: as in `restore`, under "full-frame".
         seed: for a task that degrades its input at random, and for a model that draws noise.
         backbone: for weights files, as in `create_model`.
@@ -96,20 +99,36 @@ def evaluate(
         chosen, notes = choose_metrics(scenes.task, has_targets, metrics)
         if scenes.water is not None:
             notes.insert(0, f"The water is simulated, of Jerlov's type {scenes.water.type}.")
+        definitions = describe_metrics(chosen, on_luma=scenes.task == "super_resolution")
         runs = [
-            describe_run(each, scenes.options.views, count_flops(each, scenes.options.views or (5, 5)))
+            describe_run(each, scenes.options.views, count_flops(each, scenes.options.views or (5, 5)), definitions)
             for each in ready
         ]
-        for scene, contender, views_in, answer, target in score_scenes(scenes, ready, runs, progress, chosen):
-            place = Path(re.sub(r'[\\/:*?"<>|]|^\.', "_", contender.label), scene.dataset)
-            if views_folder is not None and answer.ndim == 2:
-                save(answer, views_folder / place / f"{scene.name}.pfm", overwrite=True)
-            elif views_folder is not None:
-                save(contender.in_color(answer, views_in), f"{views_folder / place / scene.name}/", overwrite=True)
-            if maps_folder is not None:
-                picture = LightField(error_map(*contender.comparable(answer, target))[None, None])
-                save(picture, maps_folder / place / f"{scene.name}.png", overwrite=True)
-    report = Report(runs, notes)
-    for message in report.failure_lines():
-        warnings.warn(message, stacklevel=2)
+        write_errors = []
+        for scored in score_scenes(scenes, ready, runs, progress, chosen):
+            try:
+                with memory_errors("memory ran out"):
+                    _write_outputs(scored, views_folder, maps_folder)
+            except USER_ERRORS as error:
+                scene = f"{scored.scene.dataset}/{scored.scene.name}"
+                write_errors.append(f"{scene} was scored for {scored.contender.label}, but not written: {error}")
+            del scored  # Or the device would hold its answer while the next model runs.
+    findings = [*scenes.notes, *remark_lines(runs)]
+    report = Report(runs, [*notes, *findings], write_errors)
+    for message in (*findings, *report.failure_lines(), *write_errors):
+        warnings.warn(message, ScoreWarning, stacklevel=2)
     return report
+
+
+def _write_outputs(scored: Scored, views_folder: Path | None, maps_folder: Path | None) -> None:
+    scene, contender, views, answer, target, bits = scored
+    place = Path(re.sub(r'[\\/:*?"<>|]|^\.', "_", contender.label), scene.dataset)
+    if views_folder is not None and answer.ndim == 2:
+        estimate = LightField(views, answer.cpu(), disparity_estimated=True)
+        save(estimate, views_folder / place / f"{scene.name}.pfm", overwrite=True)
+    elif views_folder is not None:
+        restored = LightField(contender.in_color(answer, views), bits=bits)
+        save(restored, f"{views_folder / place / scene.name}/", overwrite=True)
+    if maps_folder is not None:
+        picture = LightField(error_map(*contender.comparable(answer, target))[None, None], bits=8)
+        save(picture, maps_folder / place / f"{scene.name}.png", overwrite=True)

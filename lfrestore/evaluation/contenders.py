@@ -14,8 +14,9 @@ from ..files import PathLike
 from ..inference.job import evaluating_on
 from ..inference.tiling import measure_scale
 from ..origin import name_of, spec_of
+from ..precision import precision_for
 from ..registry import backbone_for, create_model, is_weights_file, load_model, registered_name, task_of
-from .protocol import Contender, checked_protocol
+from .protocol import Contender, checked_protocol, memory_errors
 
 Model = nn.Module | PathLike
 Models = Model | Sequence[Model] | Mapping[str, Model]
@@ -51,14 +52,16 @@ def contenders(
                 enlarges = scale is not None and task_of(name) == "super_resolution"
                 arguments: dict[str, Any] = {"scale": scale} if enlarges else {}
                 model = create_model(name, pretrained=True, **arguments)
-            stack.enter_context(evaluating_on(model, device))
-            spec = spec_of(model)
-            spec = replace(spec, scale=spec.scale or measure_scale(model, spec, spec.grid or (5, 5), device))
-            chosen = choose_precision(precision, device, spec.precisions[0])
-            label = label or name_of(model).removeprefix("basiclfsr:")
-            return Contender(
-                label, model, spec, checked_protocol(protocol, spec.task), device, chosen, tile, self_ensemble, seed
-            )
+            spec, label = spec_of(model), label or name_of(model).removeprefix("basiclfsr:")
+            with memory_errors(f"{device} has no room for {label}; score fewer models at once, or use device=cpu"):
+                stack.enter_context(evaluating_on(model, device))
+                spec = replace(spec, scale=spec.scale or measure_scale(model, spec, spec.grid or (5, 5), device))
+            own_protocol = checked_protocol(protocol, spec.task)
+            if own_protocol == "basiclfsr":  # Its figures stand beside published ones, to the last digit.
+                chosen = choose_precision(precision, device, "fp32")
+            else:
+                chosen = precision_for(model, precision, device)
+            return Contender(label, model, spec, own_protocol, device, chosen, tile, self_ensemble, seed)
 
         labels = list(map(str, models)) if isinstance(models, Mapping) else [""] * len(given)
         made = {}

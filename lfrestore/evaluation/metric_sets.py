@@ -1,7 +1,8 @@
 """Which scores a table has."""
 
+import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from torch import Tensor
@@ -9,7 +10,7 @@ from torch import Tensor
 from ..data.distance import mirrored_axes, swept
 from ..data.tasks import get_task
 from ..lightfield import LightField
-from ..metrics import HCI_BORDER, ccf, learned_metric, uciqe, uiqm
+from ..metrics import HCI_BORDER, ccf, learned_metric, psnr, ssim, uciqe, uiqm
 from ..metrics.fog import FogModel
 from ..suggest import unknown_name
 
@@ -40,6 +41,18 @@ def choose_metrics(task: str, has_targets: bool, names: Sequence[str] | None) ->
     if not metrics:
         raise ValueError("; ".join(notes))
     return metrics, notes
+
+
+def describe_metrics(metrics: Mapping[str, Metric], on_luma: bool) -> str:
+    """Say which PSNR and SSIM these are, since their variants differ by decibels. `on_luma` holds for all of them."""
+    parts = []
+    for name, metric in metrics.items():
+        if (function := getattr(metric, "func", metric)) in (psnr, ssim):
+            settings = {key: each.default for key, each in inspect.signature(metric).parameters.items()}
+            channels = "luma" if on_luma or settings["luma"] else "RGB"
+            data_range = f" with a data range of {settings['data_range']:g}" if function is ssim else ""
+            parts.append(f"{name.upper()} on {channels}{data_range}")
+    return ", ".join(parts)
 
 
 def disparity_error(restored: Tensor, reference: Tensor) -> Tensor | None:

@@ -1,8 +1,11 @@
 """The steps from a scene's files to a model's answer, under each protocol."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +19,7 @@ from ..io.basiclfsr import SIZE_MULTIPLE
 from ..io.dispatch import read_light_field
 from ..io.h5 import stored_low_resolution
 from ..io.options import ReadOptions, named
+from ..memory import is_out_of_memory
 from ..models import Interpolation
 from ..ops import rgb_to_luma
 from ..ops.color import as_rgb
@@ -25,6 +29,17 @@ from ..spec import BASICLFSR_MARGIN, BASICLFSR_PATCH, ModelSpec
 from ..suggest import unknown_name
 
 PROTOCOLS = ("basiclfsr", "full-frame")
+
+
+@contextmanager
+def memory_errors(message: str) -> Iterator[None]:
+    """Raise a `MemoryError` with `message` in place of any library's way of running out of memory."""
+    try:
+        yield
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise MemoryError(message) from None
+        raise
 
 
 class BenchmarkOptions(ReadOptions):
@@ -46,10 +61,18 @@ def checked_protocol(protocol: str | None, task: str) -> str:
     return protocol
 
 
+class Pair(NamedTuple):
+    """A scene's input, (U, V, C, H, W), its target, and the bit depth that it was stored in."""
+
+    views: Tensor
+    target: Tensor
+    bits: int | None
+
+
 def read_pair(
     path: Path, reference: Path | None, task: str, scale: int, options: ReadOptions, seed: int, water: Water | None
-) -> tuple[Tensor, Tensor]:
-    """A scene's input, (U, V, C, H, W), and its target: as they are stored, or else as the task makes them.
+) -> Pair:
+    """Read a scene's input and target: as they are stored, or else as the task makes them.
 
     An underwater scene with neither a reference nor `water` to add is taken as it is, and stands for its own target.
     """
@@ -68,6 +91,8 @@ def read_pair(
         with named(path):
             multiple = math.lcm(SIZE_MULTIPLE, scale) if task == "super_resolution" else scale
             clean = cropped_to_multiple(scene.data, multiple)[None]
+            if task == "disparity" and scene.disparity_estimated:
+                raise ValueError("its disparity is an estimate; expected the true one, as gt_disp_lowres.pfm")
             disparity = None if scene.disparity is None else cropped_to_multiple(scene.disparity, multiple)[None]
             views, target = (x[0] for x in make_batch(Clean(clean, disparity, scale, Dice(seed, 1, clean.device))))
     expected = (*views.shape[:3], views.shape[3] * scale, views.shape[4] * scale)
@@ -76,7 +101,7 @@ def read_pair(
             f"{reference or path}: at x{scale} an input of shape {tuple(views.shape)} needs a target of {expected}, "
             f"got {tuple(target.shape)}"
         )
-    return views, target
+    return Pair(views, target, scene.bits)
 
 
 @dataclass(frozen=True)

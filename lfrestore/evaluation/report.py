@@ -1,12 +1,13 @@
 """Scores, their means, and the files that hold them."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from textwrap import shorten
 from typing import Any
 
+from ..data.catalog import first_few
 from ..files import PathLike, as_path, atomic_file
 from ..suggest import unknown_name
 from ..tables import Table, as_csv
@@ -34,9 +35,23 @@ class Failure:
     error: str
 
 
+@dataclass(frozen=True)
+class Remark:
+    dataset: str
+    scene: str
+    text: str
+
+
+class ScoreWarning(UserWarning):
+    """`evaluate` has left something out of its scores, or found something that bears on them."""
+
+
 @dataclass
 class Run:
-    """One model's results. `flops` is for one 32x32 input, and a scene's `seconds` leave out reading and scoring."""
+    """One model's results. `flops` is for one 32x32 input, and a scene's `seconds` leave out reading and scoring.
+
+    `definitions` says which PSNR and SSIM these are, and `flat_scenes` has each flat one's set and name.
+    """
 
     model: str
     task: str
@@ -51,12 +66,22 @@ class Run:
     trained_on: str
     scenes: list[SceneScore] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+    definitions: str = ""
+    flat_scenes: list[tuple[str, str]] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
+
+    @property
+    def counted_scenes(self) -> list[SceneScore]:
+        """Those in the means: all but the flat ones, unless there are no others."""
+        flat = set(self.flat_scenes)
+        return [scene for scene in self.scenes if (scene.dataset, scene.scene) not in flat] or self.scenes
 
     @property
     def datasets(self) -> dict[str, dict[str, float]]:
         """Each set's mean over its scenes. A set with a scene that failed has none."""
-        whole = {scene.dataset for scene in self.scenes} - {failure.dataset for failure in self.failures}
-        return {name: _mean([s.metrics for s in self.scenes if s.dataset == name]) for name in sorted(whole)}
+        counted = self.counted_scenes
+        whole = {scene.dataset for scene in counted} - {failure.dataset for failure in self.failures}
+        return {name: _mean([s.metrics for s in counted if s.dataset == name]) for name in sorted(whole)}
 
     @property
     def mean(self) -> dict[str, float] | None:
@@ -70,6 +95,7 @@ class Report:
 
     runs: list[Run]
     notes: list[str] = field(default_factory=list)
+    write_errors: list[str] = field(default_factory=list)
 
     def __getitem__(self, model: str) -> Run:
         by_label = {run.model: run for run in self.runs}
@@ -99,12 +125,15 @@ class Report:
         """A row for each scene, each set's mean, and each failure."""
         facts = ["model", "protocol", "scale", "self_ensemble", "precision", "parameters", "flops", "trained_on"]
         names = self._metrics()
-        rows: list[list[object]] = [[*facts, "dataset", "scene", *names, "seconds", "error"]]
+        rows: list[list[object]] = [[*facts, "dataset", "scene", *names, "seconds", "error", "definitions", "notes"]]
         for run in self.runs:
-            start = [getattr(run, fact) for fact in facts]
-            rows += [[*start, s.dataset, s.scene, *map(s.metrics.get, names), s.seconds, ""] for s in run.scenes]
-            rows += [[*start, f.dataset, f.scene, *[""] * len(names), "", f.error] for f in run.failures]
-            rows += [[*start, name, "(mean)", *map(mean.get, names), "", ""] for name, mean in run.datasets.items()]
+            start, remarks = [getattr(run, fact) for fact in facts], defaultdict(list)
+            for remark in run.remarks:
+                remarks[remark.dataset, remark.scene].append(remark.text)
+            own: list[list[Any]] = [[s.dataset, s.scene, *map(s.metrics.get, names), s.seconds, ""] for s in run.scenes]
+            own += [[f.dataset, f.scene, *[""] * len(names), "", f.error] for f in run.failures]
+            own += [[name, "(mean)", *map(mean.get, names), "", ""] for name, mean in run.datasets.items()]
+            rows += [[*start, *row, run.definitions, "; ".join(remarks[row[0], row[1]])] for row in own]
         return as_csv(rows)
 
     def to_markdown(self) -> str:
@@ -148,7 +177,9 @@ class Report:
         rows = []
         for run in self.runs:
             scores = {(scene.dataset, scene.scene): scene.metrics for scene in run.scenes}
-            cells = [*map(scores.get, scenes), *map(run.datasets.get, counts), *(run.mean for _ in means)]
+            failed, by_set = {failure.dataset for failure in run.failures}, run.datasets
+            cells = [*map(scores.get, scenes), *(None if name in failed else by_set.get(name, {}) for name in counts)]
+            cells += [run.mean for _ in means]
             seconds = f"{fmean(scene.seconds for scene in run.scenes):.3g}" if run.scenes else ""
             about = [_millions(run.parameters / 1e6), f"{run.flops / 1e9:.1f}" if run.flops else "", seconds]
             about += [run.precision, shorten(run.trained_on, _LONGEST_CELL, placeholder=" ...")]
@@ -158,14 +189,15 @@ class Report:
             for place, cell in zip(places, cells, strict=True):
                 rows.append([run.model, place, *(_cell(cell, [name]) for name in names), *about])
         others = self._published(counts, len(scenes)) if with_published and names == ["psnr", "ssim"] else []
-        notes = [*self.notes, *self.failure_lines()]
+        notes = [*self.notes, *self.failure_lines(), *self.write_errors]
         if others:
             notes.insert(0, "Rows under the rule are published figures, under the basiclfsr protocol.")
         facts = ["Scores" if many else "/".join(map(str.upper, names)) or "No scores"]
         facts += [f"x{first.scale}"] * (first.scale > 1)
         facts += [f"{first.views[0]}x{first.views[1]} views"] if first.views else []
         facts += [f"{first.protocol} protocol", *["self-ensemble"] * first.self_ensemble, f"on {first.device}"]
-        return Table(", ".join(facts), header, [rows, *filter(None, [others])], notes)
+        caption = "; ".join(filter(None, [", ".join(facts), first.definitions]))
+        return Table(caption, header, [rows, *filter(None, [others])], notes)
 
     def _metrics(self) -> list[str]:
         return list(dict.fromkeys(name for run in self.runs for scene in run.scenes for name in scene.metrics))
@@ -187,6 +219,15 @@ class Report:
                 data = "" if row.model.startswith("Bi") else published.TRAINING_DATA
                 rows.append([f"{row.model} (published)", *cells, _millions(row.parameters), "", "", "", data])
         return rows
+
+
+def remark_lines(runs: list[Run]) -> list[str]:
+    """Give each remark once, with the scenes that it is about."""
+    scenes: dict[str, dict[str, None]] = defaultdict(dict)
+    for run in runs:
+        for remark in run.remarks:
+            scenes[remark.text][f"{remark.dataset}/{remark.scene}"] = None
+    return [f"{text}: {first_few(list(names))}" for text, names in scenes.items()]
 
 
 def _mean(scores: list[dict[str, float]]) -> dict[str, float]:

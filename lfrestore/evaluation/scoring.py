@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -18,14 +19,15 @@ from ..io.options import ReadOptions
 from ..origin import count_parameters, weights_of
 from ..progress import progress_bar
 from ..threads import read_ahead
-from .metric_sets import Metric
-from .protocol import BenchmarkOptions, Contender, read_pair
-from .report import Failure, Run, SceneScore
+from .metric_sets import Metric, disparity_error
+from .protocol import BenchmarkOptions, Contender, Pair, memory_errors, read_pair
+from .report import Failure, Remark, Run, SceneScore
+from .screening import screen
 
 
 @dataclass(frozen=True)
 class SceneSet:
-    """The scenes to score, each with the file of its target if that is apart."""
+    """The scenes to score, each with the file of its target if that is apart. `notes` name what was passed over."""
 
     scenes: list[SceneFile]
     references: dict[SceneFile, SceneFile | None] | None
@@ -34,6 +36,7 @@ class SceneSet:
     options: ReadOptions
     seed: int
     water: Water | None = None
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def find(
@@ -56,11 +59,13 @@ class SceneSet:
             options: ReadOptions = BenchmarkOptions(views or (5, 5), **reading)
         else:
             options = ReadOptions(views, **reading)
-        scenes = find_scenes(data, splits, scale=scale, options=options)
-        partners = None if reference is None else find_scenes(reference, splits, scale=scale, options=options)
-        return cls(scenes, None if partners is None else find_partners(scenes, partners), task, scale, options, seed)
+        notes: list[str] = []
+        find = partial(find_scenes, splits=splits, scale=scale, options=options, note=notes.append)
+        scenes = find(data)
+        references = None if reference is None else find_partners(scenes, find(reference), notes.append)
+        return cls(scenes, references, task, scale, options, seed, notes=list(dict.fromkeys(notes)))
 
-    def read(self, scene: SceneFile) -> tuple[Tensor, Tensor]:
+    def read(self, scene: SceneFile) -> Pair:
         partner = None if self.references is None else self.references[scene]
         if self.references is not None and partner is None:
             raise ValueError(f"the reference folder has no scene named {scene.name}")
@@ -75,9 +80,10 @@ class Scored(NamedTuple):
     views: Tensor
     answer: Tensor
     target: Tensor
+    bits: int | None
 
 
-def describe_run(contender: Contender, views: tuple[int, int] | None, flops: int | None) -> Run:
+def describe_run(contender: Contender, views: tuple[int, int] | None, flops: int | None, definitions: str = "") -> Run:
     record, parameters = weights_of(contender.model), count_parameters(contender.model)
     return Run(
         model=contender.label,
@@ -91,6 +97,7 @@ def describe_run(contender: Contender, views: tuple[int, int] | None, flops: int
         parameters=parameters,
         flops=flops,
         trained_on=(record and record.training_data) or ("not stated" if parameters else ""),
+        definitions=definitions,
     )
 
 
@@ -104,23 +111,51 @@ def score_scenes(
     """Add each scene's scores or failure to `runs`, and give each input, answer and target as it is scored."""
     metrics = metrics or get_task(scenes.task).metrics
     with progress_bar("scoring", len(scenes.scenes), unit="scene", disable=not progress) as bar:
-        for scene, pair in read_ahead(scenes.read, scenes.scenes):
+        for scene, reading in read_ahead(scenes.read, scenes.scenes):
             for contender, run in zip(ready, runs, strict=True):
                 try:
-                    views, target = pair.result()
-                    start = time.perf_counter()
-                    answer = contender.answer(views, progress)
-                    if contender.device.type != "cpu":
-                        torch.accelerator.synchronize(contender.device)
-                    seconds = time.perf_counter() - start
-                    compared = contender.comparable(answer, target)
-                    values = {name: metric(*compared) for name, metric in metrics.items()}
-                    scores = {name: float(value) for name, value in values.items() if value is not None}
-                    if any(map(math.isnan, scores.values())):
-                        raise ValueError(f"its scores are not numbers: {scores}")
+                    with memory_errors(f"{contender.device} ran out of memory; take fewer views with views= (--views)"):
+                        pair = reading.result()
+                        answer = _score(scene, pair, contender, run, metrics, progress)
                 except USER_ERRORS as error:
                     run.failures.append(Failure(scene.dataset, scene.name, " ".join(str(error).split())))
                     continue
-                run.scenes.append(SceneScore(scene.dataset, scene.name, seconds, scores))
-                yield Scored(scene, contender, views, answer, target)
+                yield Scored(scene, contender, pair.views, answer, pair.target, pair.bits)
+                del answer  # Or the device would hold it while the next model runs.
             bar.update()
+
+
+def _score(
+    scene: SceneFile, pair: Pair, contender: Contender, run: Run, metrics: Mapping[str, Metric], progress: bool
+) -> Tensor:
+    """Run the model, add its scores and remarks to `run`, and return its answer."""
+    start = time.perf_counter()
+    answer = contender.answer(pair.views, progress)
+    if contender.device.type != "cpu":
+        torch.accelerator.synchronize(contender.device)
+    seconds = time.perf_counter() - start
+    if answer.ndim == 2 and answer.std() > 0 and torch.equal(answer.cpu(), pair.target):
+        raise ValueError("its disparity is this model's own estimate, saved earlier; put the true map in its place")
+    counted, is_flat, remarks = screen(pair.target, contender.protocol)
+    whole = contender.comparable(answer, pair.target)
+    chosen = whole if counted is None else tuple(views[counted][None] for views in whole)
+    scores = {}
+    for name, metric in metrics.items():
+        try:
+            with memory_errors(f"{contender.device} ran out of memory in {name.upper()}"):
+                value = metric(*(whole if metric is disparity_error else chosen))
+        except MemoryError:
+            if name in get_task(run.task).metrics or len(metrics) == 1:
+                raise
+            remarks.append(f"{name.upper()} ran out of memory for {run.model}, and is left out")
+            continue
+        if value is not None:
+            scores[name] = float(value)
+    if any(map(math.isnan, scores.values())):
+        raise ValueError(f"its scores are not numbers: {scores}")
+    if is_flat:
+        run.flat_scenes.append((scene.dataset, scene.name))
+        remarks.append("Flat scenes are left out of any mean that has others")
+    run.scenes.append(SceneScore(scene.dataset, scene.name, seconds, scores))
+    run.remarks += [Remark(scene.dataset, scene.name, text) for text in remarks]
+    return answer

@@ -5,7 +5,7 @@ data: datasets
 epochs: 85
 batch: 16
 accumulate: 8  # 128 in all, with one process.
-patch: 32
+patch: 16  # The paper cuts 64 pixels at x4, and 32 at x2, before shrinking them.
 reverse_views: false
 optimizer: adam
 learning_rate: 2.5e-4
