@@ -27,7 +27,9 @@ def _three_digits(value: float) -> str:
 
 def best_rival(row: dict[str, Any]) -> tuple[str, float] | None:
     """Its name, and how many times faster we are."""
-    rivals = {name: seconds for name, seconds in row["seconds"].items() if name != OURS}
+    rivals = {
+        name: seconds for name, seconds in row["seconds"].items() if name not in (OURS, *row.get("not_rivals", ()))
+    }
     return min(
         ((name, seconds / row["seconds"][OURS]) for name, seconds in rivals.items()), key=lambda r: r[1], default=None
     )
@@ -50,7 +52,9 @@ def _table(cases: list[Case], rows: Rows) -> str:
         lines.append(
             [case.name, duration(row["seconds"][OURS]), str(row["peak_mb"][OURS]), rivals, speed_up, case.goal]
         )
-    return _markdown(["Work", "Ours", "MB", "Rivals", "Over the best", "Goal"], lines) if lines else "Not measured."
+    return (
+        _markdown(["Work", "Ours", "MB", "Others", "Over the best rival", "Goal"], lines) if lines else "Not measured."
+    )
 
 
 def _size_table(cases: list[Case], rows: Rows) -> str:

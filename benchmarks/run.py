@@ -5,6 +5,7 @@ import json
 import platform
 import re
 import tempfile
+import traceback
 from importlib.metadata import version
 from pathlib import Path
 
@@ -27,6 +28,8 @@ def processor() -> str:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the cases whose section or name matches this pattern")
+    parser.add_argument("--without", help="leave out the contenders whose name matches this pattern")
+    parser.add_argument("--seconds", type=float, help="how long to repeat each contender for")
     parser.add_argument("--device")
     parser.add_argument("--basiclfsr", type=Path, help="a checkout of BasicLFSR, whose models are then timed too")
     parser.add_argument("--no-compile", action="store_true", help="leave out the compiled rivals, which take minutes")
@@ -41,7 +44,7 @@ def main(arguments: list[str] | None = None) -> None:
         "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor(),
         "threads": torch.get_num_threads(),
         "small": options.small,
-        "versions": {name: version(name) for name in ("torch", "diffusers", "numpy", "scikit-image", "tensorly")},
+        "versions": {name: version(name) for name in ("torch", "numpy")},
     }
     report = setting | {"rows": {}}
     if options.json and options.json.exists():
@@ -49,17 +52,28 @@ def main(arguments: list[str] | None = None) -> None:
         if any(report.get(key) != value for key, value in setting.items()):
             raise SystemExit(f"{options.json} holds results from another machine or other versions; name a new file")
     print(setting)
+    failed = []
     # The rivals get cuDNN's best algorithm.
     with tempfile.TemporaryDirectory() as scratch, torch.backends.cudnn.flags(enabled=True, benchmark=True):
-        machine = Machine(device, Path(scratch), not options.no_compile, options.small, options.basiclfsr)
+        machine = Machine(
+            device,
+            Path(scratch),
+            not options.no_compile,
+            options.small,
+            options.basiclfsr,
+            options.without,
+            options.seconds,
+        )
         for section, cases in all_cases(machine).items():
             for case in (case for case in cases if re.search(options.only, f"{section}: {case.name}")):
                 try:
                     row = report["rows"][case.name] = measure(case, machine)
-                except (MemoryError, RuntimeError) as error:
-                    if isinstance(error, RuntimeError) and not is_out_of_memory(error):
-                        raise
-                    print(f"{case.name}: too large for this machine")
+                except Exception as error:  # One case must not cost the others their results.
+                    if is_out_of_memory(error):
+                        print(f"{case.name}: too large for this machine")
+                    else:
+                        traceback.print_exc()
+                        failed.append(case.name)
                     continue
                 times = (
                     f"{name} {duration(time)} in {row['peak_mb'][name]} MB" for name, time in row["seconds"].items()
@@ -67,6 +81,8 @@ def main(arguments: list[str] | None = None) -> None:
                 print(f"{case.name}: {'; '.join(times)}", flush=True)
                 if options.json:
                     options.json.write_text(json.dumps(report, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    if failed:
+        raise SystemExit(f"failed: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from .tables import Table
 from .weights import WeightsRecord, shipped_weights
 
 _SCORES = {"psnr": "{:.2f} dB", "badpix": "BadPix {:.2f}%"}
+_WHICH_PSNR = "PSNR is the mean over views: on luma for super-resolution, and on RGB otherwise."
 
 
 class ModelList(list[str]):
@@ -26,7 +27,7 @@ class ModelList(list[str]):
             shipped = [[_choice(record), _score(record)] for record in shipped_weights(name).values()] or [["-", ""]]
             rows.append([name, task_of(name), _size(name), *shipped[0]])
             rows += [["", "", "", *others] for others in shipped[1:]]
-        return Table("Models", ["model", "task", "parameters", "shipped weights", "mean score"], [rows], [])
+        return Table("Models", ["model", "task", "parameters", "shipped weights", "mean score"], [rows], [_WHICH_PSNR])
 
     def _repr_html_(self) -> str:
         return self.table().html()

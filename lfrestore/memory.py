@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +83,17 @@ def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> tor
 def keep_freed_memory() -> None:
     """glibc hands freed memory back, to be faulted in again, until it has seen a block this large freed."""
     np.empty(31 * 2**20, np.uint8)
+
+
+@contextmanager
+def memory_errors(message: str) -> Iterator[None]:
+    """Raise a `MemoryError` with `message` in place of any library's way of running out of memory."""
+    try:
+        yield
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise MemoryError(message) from None
+        raise
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -2,8 +2,10 @@
 
 import copy
 import functools
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -16,40 +18,76 @@ from torch import Tensor, nn
 import lfrestore as lfr
 from lfrestore import devices, ops
 from lfrestore.checkpoints import foreign_state, load_checkpoint
+from lfrestore.devices import computing_in
 from lfrestore.evaluation.contenders import contenders
 from lfrestore.inference import job
 from lfrestore.models.geodiff.network import GeoDiffLF, Settings
+from lfrestore.precision import precision_for
 
 from . import usual
-from .operations import Work, entries
 from .timing import OURS, Case, Entry, Machine
+
+_IN_16_BITS = 0.05  # How far a result may be from another precision's.
 
 
 def cases(machine: Machine) -> Iterator[Case]:
-    goal = machine.goal
-    yield Case("OHT-B, one scene, network alone", partial(_oht, machine, False), goal(gpu="6 ms"))
-    with_maps = goal(gpu="8 ms", cpu="1.25x the rival's network alone, in 1.5 GB")
-    yield Case("OHT-B, one scene, with disparity and maps", partial(_oht_with_maps, machine), with_maps)
-    samples = _sample_count(machine)
-    yield Case(f"OHT-B, forward and backward, {samples} samples", partial(_oht, machine, True), goal(gpu="21 ms"), 0.02)
-    for name, gpu, cpu in (("EPIT", "85 ms", "1.5x"), ("LFT", "125 ms", "1.5x"), ("DistgSSR", "60 ms", "1.2x")):
-        scene = partial(_beside_basiclfsr, machine, name)
-        yield Case(f"{name}, one scene, basiclfsr protocol", partial(scene, "basiclfsr"), goal(gpu=gpu, cpu=cpu))
-        yield Case(f"{name}, one scene, full-frame", partial(scene, "full-frame"), goal(cpu="5x"))
+    goal, samples = machine.goal, _sample_count(machine)
+
+    def case(name: str, contenders: Any, *arguments: Any, gpu: str = "", cpu: str = "") -> Case:
+        return Case(name, partial(contenders, machine, *arguments), goal(gpu=gpu, cpu=cpu), _IN_16_BITS)
+
+    yield case("OHT-B, one scene, network alone", _oht_alone, gpu="6 ms", cpu="3.3x, in 1 GB")
+    yield case("OHT-B, one scene, with disparity and maps", _oht_with_maps, gpu="8 ms")
+    yield case(f"OHT-B, forward and backward, {samples} samples", _oht_training, gpu="21 ms")
+    if not machine.gpu:
+        yield case("oht_t, one scene, network alone", _beside_fp32, "oht_t", False, cpu="1.7x")
+        yield case("oht_t, one scene, all of restore", _beside_fp32, "oht_t", True, cpu="1.5x")
+    for name, gpu, cpu in (("EPIT", "85 ms", "2.5x"), ("LFT", "125 ms", "4x"), ("DistgSSR", "60 ms", "2.2x")):
+        yield case(f"{name}, one scene, basiclfsr protocol", _beside_basiclfsr, name, "basiclfsr", gpu=gpu, cpu=cpu)
+        yield case(f"{name}, one scene, full-frame", _beside_basiclfsr, name, "full-frame")
         if machine.gpu:
-            yield Case(f"{name}, one scene with its scores", partial(scene, "basiclfsr", scored=True), "25x")
+            yield case(f"{name}, one scene with its scores", _beside_basiclfsr, name, "basiclfsr", True, gpu="25x")
     if machine.gpu:
-        unchanged = partial(_beside_basiclfsr, machine, "EPIT", "basiclfsr", scored=True, own_model=False)
-        yield Case("BasicLFSR's EPIT file run by us, with its scores", unchanged, "8x")
+        unchanged = partial(_beside_basiclfsr, scored=True, own_model=False)
+        yield case("BasicLFSR's EPIT file run by us, with its scores", unchanged, "EPIT", "basiclfsr", gpu="8x")
     yield Case(f"EPIT, forward and backward, {samples} samples", partial(_epit_training, machine), goal(gpu="64 ms"))
     shape = (7, 7, 3, 360, 640) if machine.gpu else (2, 2, 3, 96, 128)
     name = f"GeoDiff-LF, five steps, {shape[0]}x{shape[1]} views of {shape[3]}x{shape[4]}"
-    yield Case(name, partial(_geodiff, machine, shape), goal(gpu="0.8 s in 16 GB"))
+    yield case(name, _geodiff, shape, gpu="0.8 s in 16 GB", cpu="1.5x")
     yield Case("PSNR and SSIM, 25 views of 512x512", partial(_scores, machine), goal(cpu="3.1x"))
 
 
+def _entry(machine: Machine, run: Callable[[], Any], precision: str, backend: Any = None, **options: Any) -> Entry:
+    """On a GPU the kernels run, unless another `backend` is named."""
+
+    def in_its_setting() -> Any:
+        with ops.backend(backend or _backend(machine)), computing_in(precision, machine.device), torch.no_grad():
+            return run()
+
+    return Entry(in_its_setting, **options)
+
+
 def _backend(machine: Machine) -> Any:
-    return ops.backend("triton" if machine.gpu else "torch")
+    return "triton" if machine.gpu else "torch"
+
+
+def _ours(machine: Machine, run: Callable[[], Any], precision: str) -> dict[str, Entry]:
+    """Time `run` also on a GPU's plain definitions, or in a CPU's fp32."""
+    made = {OURS: _entry(machine, run, precision)}
+    if machine.gpu:
+        made["definition"] = _entry(machine, run, precision, "torch")
+    elif precision != "fp32":
+        made["ours in fp32"] = _entry(machine, run, "fp32", rival=False)
+    return made
+
+
+def _usual(machine: Machine, work: Callable[..., Tensor], call: Callable[..., Any] = operator.call) -> dict[str, Entry]:
+    """Time plain PyTorch, in 16 bits on a GPU and in fp32 on a CPU."""
+    works = {"usual code": work}
+    if machine.compile:
+        works["usual code, compiled"] = torch.compile(work, dynamic=False)
+    precision = "fp16" if machine.gpu else "fp32"
+    return {name: _entry(machine, partial(call, each), precision) for name, each in works.items()}
 
 
 def _sample_count(machine: Machine) -> int:
@@ -68,21 +106,44 @@ def _oht_b(machine: Machine) -> nn.Module:
     return model
 
 
-def _oht(machine: Machine, backward: bool) -> dict[str, Entry]:
-    model, views, fast = _oht_b(machine), _views(machine, backward), machine.in_16_bits()
-    work = Work(fast(model), [views, torch.ones_like(views)], fast(partial(usual.oht, model)), [*model.parameters()])
-    found = entries(work, machine, backward)
-    return {name: entry for name, entry in found.items() if machine.gpu or name != "definition, compiled"}
+def _oht_alone(machine: Machine) -> dict[str, Entry]:
+    model, views = _oht_b(machine), _views(machine)
+    maps = torch.ones_like(views)
+    rivals = _usual(machine, lambda: usual.oht(model, views, maps))
+    return _ours(machine, partial(model, views, maps), machine.fast_precision) | rivals
 
 
 def _oht_with_maps(machine: Machine) -> dict[str, Entry]:
-    model, views = _oht_b(machine), _views(machine)
-    ours = entries(Work(machine.in_16_bits()(model), [views]), machine, False, rivals=False)[OURS]
-    maps = model.occlusion_maps(views)
-    return {
-        OURS: ours,
-        "usual code": Entry(torch.no_grad()(machine.in_16_bits()(lambda: usual.oht(model, views, maps)))),
-    }
+    return _ours(machine, partial(_oht_b(machine), _views(machine)), machine.fast_precision)
+
+
+def _oht_training(machine: Machine) -> dict[str, Entry]:
+    """A CPU trains in fp32."""
+    model, views = _oht_b(machine), _views(machine, samples=True)
+    maps, upstream = torch.ones_like(views), torch.randn_like(model.bicubic(views)) / 64
+
+    @torch.enable_grad()
+    def step(forward: Callable[[], Tensor]) -> list[Tensor]:
+        y = forward()
+        with torch.autocast(machine.device.type, enabled=False):
+            return [y, *torch.autograd.grad(y, [*model.parameters()], upstream)]
+
+    ours = _ours(machine, partial(step, partial(model, views, maps)), "fp16" if machine.gpu else "fp32")
+    return ours | _usual(machine, lambda: usual.oht(model, views, maps), step)
+
+
+def _beside_fp32(machine: Machine, name: str, whole_call: bool) -> dict[str, Entry]:
+    """Time shipped weights in their default precision."""
+    model = lfr.create_model(name, pretrained=True)
+    views = lfr.data.render_scenes(1, (5, 5), (machine.side,) * 2, luma=not whole_call).views
+
+    def entry(precision: str | None) -> Entry:
+        if whole_call:
+            return Entry(lambda: lfr.restore(views[0], model, device="cpu", precision=precision, progress=False).data)
+        run = partial(model, views, torch.ones_like(views))
+        return _entry(machine, run, precision_for(model, precision, machine.device))
+
+    return {OURS: entry(None), "its own fp32": entry("fp32")}
 
 
 def _pair(machine: Machine, name: str) -> tuple[nn.Module, nn.Module | None]:
@@ -103,7 +164,7 @@ def _beside_basiclfsr(
     part = scene if machine.gpu else scene[..., :32, :32]
     target = ops.resize(scene, 4)
 
-    def entry(model: nn.Module, protocol: str, precision: str, at_once: int, score: Any, checked: bool = True) -> Entry:
+    def entry(model: nn.Module, protocol: str, precision: str, at_once: int, score: Any, backend: Any = None) -> Entry:
         views = part if protocol == "basiclfsr" else scene
         options = {"scale": 4, "device": machine.device, "tile": None, "self_ensemble": False}
         with contenders(model, protocol=protocol, precision=precision, **options) as (ready,):
@@ -111,14 +172,19 @@ def _beside_basiclfsr(
             def run() -> Any:
                 # BasicLFSR leaves PyTorch's TF32 convolutions on, and our "fp32" would turn them off.
                 as_shipped = mock.patch.object(devices, "exact_float32", nullcontext)
-                with _backend(machine), mock.patch.dict(job._PATCHES_AT_ONCE, cuda=at_once), as_shipped:
+                batched = mock.patch.dict(job._PATCHES_AT_ONCE, cuda=at_once)
+                with ops.backend(backend or _backend(machine)), batched, as_shipped:
                     answer = ready.answer(views, False)
                 return score(answer, target) if scored else answer
 
-        return Entry(run, scene.numel() / views.numel(), checked)
+        return Entry(run, scene.numel() / views.numel(), checked=protocol == "basiclfsr")
 
     runner = ours if own_model or theirs is None else theirs
-    made = {OURS: entry(runner, protocol, "fp16" if machine.gpu else "fp32", 32, _our_scores, protocol == "basiclfsr")}
+    made = {OURS: entry(runner, protocol, machine.fast_precision, 32, _our_scores)}
+    if machine.gpu and not scored:
+        made["definition"] = entry(runner, protocol, "fp16", 32, None, "torch")
+    elif not machine.gpu and machine.fast_precision != "fp32":
+        made["ours in fp32"] = replace(entry(runner, protocol, "fp32", 32, None), rival=False)
     if theirs is not None:
         made["BasicLFSR"] = entry(theirs, "basiclfsr", "fp32", 1, _scikit_image_scores)
     if theirs is not None and machine.gpu and not scored:
@@ -134,7 +200,7 @@ def _epit_training(machine: Machine) -> dict[str, Entry]:
     (ours, theirs), samples = _pair(machine, "EPIT"), _views(machine, samples=True)
 
     def step(model: nn.Module) -> Tensor:
-        with _backend(machine), machine.in_16_bits(torch.bfloat16):
+        with ops.backend(_backend(machine)), computing_in("bf16" if machine.gpu else "fp32", machine.device):
             y = model(samples)
         torch.autograd.grad(y.abs().mean(), [*model.parameters()])
         return y[..., 1:-1, 1:-1]  # BasicLFSR's last convolution reaches into the next view.
@@ -176,10 +242,8 @@ def _geodiff(machine: Machine, shape: tuple[int, ...]) -> dict[str, Entry]:
             torch.cat([stock_vae.decode(part / vae.config.scaling_factor).sample for part in state.split(7)]) + 1
         ) / 2
 
-    def entry(run: Any) -> Entry:
-        return Entry(torch.no_grad()(machine.in_16_bits(torch.bfloat16)(_backend(machine)(run))))
-
-    return {OURS: entry(lambda: model.sample(views, seed=0)), "diffusers, no adapters": entry(stock)}
+    ours = _ours(machine, lambda: model.sample(views, seed=0), "bf16" if machine.gpu else machine.fast_precision)
+    return ours | {"diffusers, no adapters": _entry(machine, stock, "bf16" if machine.gpu else "fp32")}
 
 
 def _our_scores(first: Tensor, second: Tensor) -> list[float]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 import statistics
 import threading
 import time
@@ -14,6 +15,8 @@ from typing import Any
 import psutil
 import torch
 from torch import Tensor
+
+from lfrestore.devices import has_fast_bf16
 
 OURS = "ours"
 
@@ -30,6 +33,8 @@ class Machine:
     compile: bool = True
     small: bool = False
     basiclfsr: Path | None = None
+    without: str | None = None  # A pattern for the contenders to leave out.
+    seconds_each: float | None = None  # In place of each case's own.
 
     @property
     def gpu(self) -> bool:
@@ -42,18 +47,22 @@ class Machine:
     def goal(self, *, gpu: str = "", cpu: str = "") -> str:
         return gpu if self.gpu else cpu
 
-    def in_16_bits(self, dtype: torch.dtype = torch.float16) -> torch.autocast:
-        """On a GPU; a CPU stays in float32."""
-        return torch.autocast(self.device.type, dtype, enabled=self.gpu)
+    @property
+    def fast_precision(self) -> str:
+        return "fp16" if self.gpu else "bf16" if has_fast_bf16() else "fp32"
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One contender. It does one `parts`-th of the work, and its result is `checked` against the others'."""
+    """One contender. It does one `parts`-th of the work, and its result is `checked` against the others'.
+
+    One that is not a `rival` is ours in another setting, and is timed to be shown.
+    """
 
     run: Callable[[], Any]
     parts: float = 1
     checked: bool = True
+    rival: bool = True
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,11 @@ def measure(case: Case, machine: Machine) -> dict[str, Any]:
     torch.compiler.reset()
     torch.manual_seed(0)
     entries, expected = case.contenders(), None
-    row: dict[str, Any] = {"seconds": {}, "peak_mb": {}}
+    if machine.without:
+        entries = {name: entry for name, entry in entries.items() if not re.search(machine.without, name)}
+    row: dict[str, Any] = {"seconds": {}, "peak_mb": {}, "difference": {}}
+    row["not_rivals"] = [name for name, entry in entries.items() if not entry.rival]
+    seconds_each = machine.seconds_each or case.seconds_each
     for name, entry in entries.items():
         with _peak_bytes(machine) as peak:
             result = entry.run()
@@ -83,9 +96,10 @@ def measure(case: Case, machine: Machine) -> dict[str, Any]:
                 error = float((got - wanted).norm() / wanted.norm().clamp(min=1e-12))
                 if not error < (max(case.tolerance, 0.05) if machine.gpu else case.tolerance):
                     raise AssertionError(f"{case.name}: result {index} of {name} differs by {error:.3g}")
+                row["difference"][name] = max(row["difference"].get(name, 0), float(f"{error:.2g}"))
         del result
         times: list[float] = []
-        while not times or (sum(times) < case.seconds_each and len(times) < (1 if machine.small else _MOST_REPEATS)):
+        while not times or (sum(times) < seconds_each and len(times) < (1 if machine.small else _MOST_REPEATS)):
             times.append(_seconds(entry.run, machine, case.one_op))
         row["seconds"][name] = float(f"{statistics.median(times) * entry.parts:.4g}")
         row["peak_mb"][name] = round(peak[0] / 1e6)
