@@ -18,7 +18,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from lfrestore import ops
-from lfrestore.ops.kernels import attention, conv, cost, patterns, reconstruction, warp, windows
+from lfrestore.ops.kernels import attention, conv, cost, patterns, reconstruction, sliding, warp, windows
 
 POINTERS = {torch.float32: "*fp32", torch.float16: "*fp16", torch.bfloat16: "*bf16", torch.int32: "*i32"}
 
@@ -54,6 +54,7 @@ def run_every_kernel(dtype, channels):
     tokens = torch.zeros(1, 32, 5, 128 if channels == 64 else 512, dtype=dtype, requires_grad=True)
     for y in (
         conv.fused_plane_conv(x, weight, "uh", weight[0, :, 0, 0], [1, 1], 1.0, x),
+        conv.fused_plane_conv(x, weight[..., 0], "u", None, [1], 0.2, None),
         attention.fused_view_mixing(views, torch.zeros(1, 25, 25), weight[..., 0, 0]),
         warp.fused_warp(x[:, :, :, :3], torch.zeros(1, 8, 8), False, False),
         warp.fused_warp(x[:, :, :, :1], torch.zeros(1, 8, 8), True, True),
@@ -71,5 +72,7 @@ def run_every_kernel(dtype, channels):
 if __name__ == "__main__":
     triton.JITFunction.__getitem__ = lambda kernel, programs: partial(build, kernel)
     torch.backends.cudnn.allow_tf32 = False  # Exact float32 takes the most shared memory.
+    if sys.argv[1] != "90":
+        sliding.fits = lambda *_: False
     for dtype, channels in [(torch.float16, 64), (torch.bfloat16, 56), (torch.float32, 67)]:
         run_every_kernel(dtype, channels)

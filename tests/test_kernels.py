@@ -115,6 +115,22 @@ def test_plane_conv_for_any_channel_count(channels, out_channels, dtype):
     assert_matches_definition(lambda x, weight: ops.plane_conv(x, weight, "uh", activation="leaky_relu"), x, weight)
 
 
+@pytest.mark.parametrize("dtype", DTYPES[1:])
+@pytest.mark.parametrize(
+    ("plane", "dilation", "grid", "size"),
+    [
+        *((plane, 1, (3, 2), (5, 7)) for plane in [*PLANES, "wu"]),
+        ("hw", (2, 3), (1, 2), (6, 5)),
+        ("hw", 1, (1, 1), (1, 1)),
+        ("uv", 1, (2, 1), (19, 17)),
+        ("hw", 1, (1, 2), (23, 3)),
+    ],
+)
+def test_plane_conv_in_the_sliding_kernel(plane, dilation, grid, size, dtype):
+    operands = conv_operands(40, 48, (3, 3), dtype, grid, size, batch=1)
+    assert_matches_definition(conv(plane, dilation=dilation, activation="leaky_relu"), *operands)
+
+
 @pytest.mark.parametrize(("grid", "size"), [((1, 1), (1, 1)), ((1, 5), (13, 1)), ((2, 1), (17, 19))])
 def test_plane_conv_on_degenerate_axes(grid, size):
     assert_matches_definition(conv("uhw"), *conv_operands(2, 3, (3, 3, 3), grid=grid, size=size))
@@ -344,10 +360,11 @@ with ops.backend("triton"):
 def test_kernels_build_for(architecture):
     report = run_python(Path(__file__).with_name("build_kernels.py"), str(architecture), TRITON_INTERPRET="0")
     built = [line.split() for line in report.splitlines()]
-    assert len({name for name, *_ in built}) == 10
+    assert len({name for name, *_ in built}) == {80: 10, 90: 11}[architecture]
     for name, shared_bytes, matrix_instructions, _, spilled_bytes, dtype in built:
         assert int(spilled_bytes) <= (512 if dtype == "torch.float32" else 128), f"{name} spills registers"
-        assert int(shared_bytes) <= 99 * 1024, f"{name} does not fit a consumer card's shared memory"
+        # A consumer card's limit, but for the kernel that only Hopper runs.
+        assert int(shared_bytes) <= (227 if "sliding" in name else 99) * 1024, f"{name} takes too much shared memory"
         assert matrix_instructions == str("warp" not in name)
 
 

@@ -119,7 +119,8 @@ def _tiling(x: Tensor) -> dict[str, int]:
     }
 
 
-_GRADIENT_SHARE = 64
+def _gradient_tiling(x: Tensor) -> dict[str, int]:
+    return _tiling(x) | {"SHARE": 64}
 
 
 def _launch_mixing(x: Tensor, attention: Tensor, projection: Tensor, mixed_out: Tensor | None) -> Tensor:
@@ -156,13 +157,13 @@ def _gradients(grad: Tensor, x: Tensor, attention: Tensor, projection: Tensor) -
     single = [1, 1, 1]
     grad_projection = weight_gradient(x.flatten(0, 2), mixed_grad.flatten(0, 2), single, single, single)
 
-    tiling = _tiling(x)
+    tiling = _gradient_tiling(x)
     view_blocks = blocks(views, tiling["BLOCK_V"])
-    partials = x.new_empty(batch, blocks(pixels, _GRADIENT_SHARE), views, views, dtype=torch.float32)
+    partials = x.new_empty(batch, blocks(pixels, tiling["SHARE"]), views, views, dtype=torch.float32)
     launch(
         _attention_gradient_kernel,
         batch * partials.shape[1] * view_blocks**2,
-        x, grad, projection.to(x.dtype).contiguous(), partials, pixels, views, view_blocks, channels, _GRADIENT_SHARE,
+        x, grad, projection.to(x.dtype).contiguous(), partials, pixels, views, view_blocks, channels,
         PRECISION=dot_precision(x), **tiling,
     )  # fmt: skip
     return grad_x, partials.sum(1), grad_projection.view(channels, channels)

@@ -12,6 +12,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from . import sliding
 from .launch import block_size, blocks, dot_precision, gradient_share, launch
 
 _GEOMETRY = ["pixels", "step0", "step1", "step2", "period0", "period1", "period2"]
@@ -141,6 +142,7 @@ def _gradient_tiling(columns: int, out_channels: int, item_size: int) -> dict[st
         "BLOCK_K": block_size(columns, 128),
         "BLOCK_O": block_size(out_channels, 64),
         "num_stages": 3,
+        "programs": 1024,
     }
 
 
@@ -158,14 +160,16 @@ def convolve(
     out_channels, channels, k0, k1, k2 = weight.shape
     filters = x.new_empty(out_channels, k0, k1, k2, channels).copy_(weight.movedim(1, -1))
     y = x.new_empty(x.shape[0], out_channels)
+    bias, residual = (None if part is None else part.contiguous() for part in (bias, residual))
+    if sliding.fits(x, weight, steps, periods):
+        sliding.convolve(x.contiguous(), filters, bias, residual, y, slope, steps, periods)
+        return y
     tiling = _forward_tiling(channels * k0 * k1 * k2, out_channels, x.element_size())
     launch(
         _conv_kernel,
         blocks(x.shape[0], tiling["BLOCK_P"]) * blocks(out_channels, tiling["BLOCK_O"]),
-        x.contiguous(), filters,
-        None if bias is None else bias.contiguous(),
-        None if residual is None else residual.contiguous(),
-        y, slope, x.shape[0], *steps, *periods, channels, out_channels, k0, k1, k2,
+        x.contiguous(), filters, bias, residual, y,
+        slope, x.shape[0], *steps, *periods, channels, out_channels, k0, k1, k2,
         PRECISION=dot_precision(x), **tiling,
     )  # fmt: skip
     return y
@@ -183,7 +187,7 @@ def weight_gradient(x: Tensor, grad: Tensor, taps: list[int], steps: list[int], 
     columns = channels * math.prod(taps)
     tiling = _gradient_tiling(columns, out_channels, x.element_size())
     tiles = blocks(columns, tiling["BLOCK_K"]) * blocks(out_channels, tiling["BLOCK_O"])
-    share = gradient_share(pixels, tiles, tiling["BLOCK_P"])
+    share = gradient_share(pixels, tiles, tiling["BLOCK_P"], tiling.pop("programs"))
     partials = x.new_empty(blocks(pixels, share), *taps, channels, out_channels, dtype=torch.float32)
     launch(
         _weight_gradient_kernel,

@@ -73,20 +73,24 @@ def _cost_kernel(
         tl.atomic_add(grad_maps + in_maps, towards_maps, live, "relaxed")
 
 
+def _tiling(view_block: int, corners: int, backward: bool) -> dict[str, int]:
+    return {"BLOCK_P": max(16, 1024 // view_block // corners), "num_stages": 1}
+
+
 def _launch(
     x: Tensor, weight: Tensor, maps: Tensor | None, disparities: list[float], buffers: list[Tensor | None]
 ) -> None:
     batch, rows, columns, channels, height, width = x.shape
     view_block = block_size(rows * columns)
     corners = 4 if any(disparity % 1 for disparity in disparities) else 1
-    pixel_block = max(16, 1024 // view_block // corners)
+    tiling = _tiling(view_block, corners, buffers[0] is None)
     launch(
         _cost_kernel,
-        batch * blocks(height * width, pixel_block) * len(disparities),
+        batch * blocks(height * width, tiling["BLOCK_P"]) * len(disparities),
         x.contiguous(), weight.to(x.dtype).contiguous(), None if maps is None else maps.contiguous(),
         constants(tuple(disparities), torch.float32, x.device), *buffers, len(disparities), height, width,
         rows, columns, channels, weight.shape[1], corners, _WEIGHT_SLOTS,
-        pixel_block, view_block, block_size(weight.shape[1]), dot_precision(x), num_stages=1,
+        BLOCK_V=view_block, BLOCK_K=block_size(weight.shape[1]), PRECISION=dot_precision(x), **tiling,
     )  # fmt: skip
 
 

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from ...devices import tf32_convolutions
 
-_GRADIENT_PROGRAMS = 1024  # Enough to fill a large GPU, and few enough that their partial sums stay small.
 # For ops that call `constants`: a table that is kept must not be made in a CUDA graph's memory.
 KEEPS_TABLES = (torch.Tag.cudagraph_unsafe,)
 
@@ -35,9 +34,18 @@ def block_size(length: int, largest: int = 2**16, smallest: int = 16) -> int:
     return max(smallest, min(largest, 1 << (length - 1).bit_length()))
 
 
-def gradient_share(pixels: int, tiles: int, block: int) -> int:
-    """The pixels that one program sums, for a weight's gradient that is cut into so many `tiles`."""
-    return block_size(blocks(pixels * tiles, _GRADIENT_PROGRAMS), smallest=2 * block)
+def gradient_share(pixels: int, tiles: int, block: int, programs: int) -> int:
+    """The pixels that one program sums, for a weight's gradient that is cut into so many `tiles`.
+
+    `programs` should fill a large GPU, and be few enough that their partial sums stay small.
+    """
+    return block_size(blocks(pixels * tiles, programs), smallest=2 * block)
+
+
+@functools.cache
+def multiprocessors(device: torch.device) -> int:
+    """Count a GPU's multiprocessors. The interpreter gets a few, so that it too divides the work."""
+    return torch.cuda.get_device_properties(device).multi_processor_count if device.type == "cuda" else 3
 
 
 def dot_precision(x: Tensor) -> str:

@@ -65,6 +65,16 @@ def _branches_kernel(
     tl.store(y + place, total, kept)
 
 
+def _tiling(channels: int, out_channels: int, item_size: int) -> dict[str, int]:
+    return {
+        "BLOCK_P": 64,
+        "BLOCK_K": block_size(9 * channels, 128 // item_size),
+        "BLOCK_C": block_size(channels, 128 // item_size),
+        "BLOCK_O": block_size(out_channels),
+        "num_stages": 2,
+    }
+
+
 def _empty_results(x: Tensor, weights: Tensor, biases: Tensor, reduction: Tensor, _: Any, keep: bool) -> list[Tensor]:
     shapes = (x.shape[0], reduction.shape[0]), x.shape, (5 if keep else 0, *x.shape)
     return [x.new_empty(shape) for shape in shapes]
@@ -79,19 +89,14 @@ def _patterns(
     y, epi_sum, branches = results = _empty_results(x, weights, biases, reduction, geometry, keep)
     filters, shares = weights.movedim(2, -1).to(x.dtype).contiguous(), reduction.movedim(1, 0).to(x.dtype).contiguous()
     table = constants(tuple(geometry), torch.int32, x.device).view(5, 6)
-    tiling = {
-        "BLOCK_P": 64,
-        "BLOCK_K": block_size(9 * channels, 128 // x.element_size()),
-        "BLOCK_C": block_size(channels, 128 // x.element_size()),
-        "BLOCK_O": block_size(out_channels),
-    }
+    tiling = _tiling(channels, out_channels, x.element_size())
     for source, part, earlier, summed in (x.contiguous(), slice(0, 4), None, epi_sum), (epi_sum, slice(4, 5), y, None):
         launch(
             _branches_kernel,
             blocks(pixels, tiling["BLOCK_P"]),
             source, filters[part], biases.contiguous()[part], shares[part], table[part], earlier, y, summed,
             branches[part] if keep else None, pixels, part.stop - part.start, channels, out_channels,
-            PRECISION=dot_precision(x), num_stages=2, **tiling,
+            PRECISION=dot_precision(x), **tiling,
         )  # fmt: skip
     return results
 

@@ -87,11 +87,18 @@ def _two_gradients_kernel(
     _store(second_total, second_sums + share.to(tl.int64) * WIDE * OUT, unit, WIDE, OUT, BLOCK_O)
 
 
+def _tiling(item_size: int, backward: bool) -> dict[str, int]:
+    return {"BLOCK_P": 128 // item_size, "BLOCK_W": 128 // item_size, "num_stages": 4 // item_size}
+
+
+def _gradient_tiling(item_size: int) -> dict[str, int]:
+    return {"BLOCK_P": 128 // item_size, "BLOCK_W": 128 // item_size, "num_stages": 4 // item_size, "programs": 1024}
+
+
 def _prepared(x: Tensor, first: Tensor, second: Tensor, slope: float) -> tuple[list[Tensor], dict[str, Any]]:
     """Dense operands of one type, and the arguments that both kernels take."""
-    (pixels, channels), (wide, out_channels), item_size = x.shape, second.shape, x.element_size()
+    (pixels, channels), (wide, out_channels) = x.shape, second.shape
     options = {"slope": slope, "pixels": pixels, "C": channels, "WIDE": wide, "OUT": out_channels}
-    options |= {"BLOCK_P": 128 // item_size, "BLOCK_W": 128 // item_size, "num_stages": 4 // item_size}
     options |= {"BLOCK_C": block_size(channels), "BLOCK_O": block_size(out_channels)}
     return [part.to(x.dtype).contiguous() for part in (x, first, second)], options | {"PRECISION": dot_precision(x)}
 
@@ -105,7 +112,8 @@ def fused_two_layers(x: Tensor, first: Tensor, second: Tensor, slope: float) -> 
     """`leaky_relu(x @ first.T, slope) @ second`."""
     operands, options = _prepared(x, first, second, slope)
     y = _empty_output(x, first, second, slope)
-    launch(_two_layers_kernel, blocks(x.shape[0], options["BLOCK_P"]), *operands, None, y, **options)
+    tiling = _tiling(x.element_size(), False)
+    launch(_two_layers_kernel, blocks(x.shape[0], tiling["BLOCK_P"]), *operands, None, y, **options, **tiling)
     return y
 
 
@@ -116,9 +124,11 @@ fused_two_layers.register_fake(_empty_output)
 def _gradients(grad: Tensor, x: Tensor, first: Tensor, second: Tensor, slope: float) -> list[Tensor]:
     operands, options = _prepared(x, first, second, slope)
     grad, grad_x, pixels = grad.contiguous(), x.new_empty(x.shape), x.shape[0]
-    launch(_two_layers_kernel, blocks(pixels, options["BLOCK_P"]), *operands, grad, grad_x, **options)
+    tiling = _tiling(x.element_size(), True)
+    launch(_two_layers_kernel, blocks(pixels, tiling["BLOCK_P"]), *operands, grad, grad_x, **options, **tiling)
+    options |= _gradient_tiling(x.element_size())
     unit_blocks = blocks(first.shape[0], options["BLOCK_W"])
-    share = gradient_share(pixels, unit_blocks, options["BLOCK_P"])
+    share = gradient_share(pixels, unit_blocks, options["BLOCK_P"], options.pop("programs"))
     sums = [x.new_empty(blocks(pixels, share), *weight.shape, dtype=torch.float32) for weight in (first, second)]
     launch(_two_gradients_kernel, blocks(pixels, share) * unit_blocks, *operands, grad, *sums, share, **options)
     return [grad_x, *(partial.sum(0) for partial in sums)]

@@ -140,15 +140,19 @@ def _warp_kernel(
             tl.store(grad_disparity + view * area + pixel, towards_disparity, live)
 
 
+def _tiling(channels: int, backward: bool) -> dict[str, int]:
+    channel_block = block_size(channels, 8, 1)
+    return {"BLOCK_P": max(128, 512 // channel_block), "BLOCK_C": channel_block}
+
+
 def _launch(x: Tensor, disparity: Tensor, buffers: list[Tensor | None], border: bool, occlusion: bool) -> None:
     batch, rows, columns, channels, height, width = x.shape
-    channel_block = block_size(channels, 8, 1)
-    pixel_block = max(128, 512 // channel_block)
+    tiling = _tiling(channels, buffers[0] is None)
     launch(
         _warp_kernel,
-        batch * rows * columns * blocks(height * width, pixel_block),
+        batch * rows * columns * blocks(height * width, tiling["BLOCK_P"]),
         x, disparity.contiguous(), *buffers, rows, columns, height, width, *x.stride(),
-        channels, border, occlusion, pixel_block, channel_block,
+        channels, border, occlusion, **tiling,
     )  # fmt: skip
 
 

@@ -108,22 +108,25 @@ def _window_kernel(
         tl.store(grad_value + offset, value_total, mask)
 
 
+def _tiling(area: int, item_size: int, backward: bool) -> dict[str, int]:
+    own = block_size(area, 128 // item_size)
+    sizes = {"BLOCK_OWN": own, "BLOCK_NEAR": block_size(area, 32)}
+    return sizes | {"num_warps": max(1, own * item_size // 32), "num_stages": 4 // item_size}
+
+
 @functools.cache
-def _tiling(lengths: tuple[int, int], radii: tuple[int, int], depth: int, item_size: int) -> dict[str, Any]:
-    """The rectangle that wastes least on keys outside its windows."""
-    own, near = block_size(math.prod(lengths), 128 // item_size), block_size(math.prod(lengths), 32)
+def _rectangles(lengths: tuple[int, int], radii: tuple[int, int], own: int, near: int) -> dict[str, int]:
+    """Find the rectangle of at most `own` queries that wastes least on keys outside its windows."""
 
     def shape(columns: int) -> dict[str, int]:
         sides = min(lengths[0], own // columns), columns
         reach = [min(length, side + 2 * radius) for length, side, radius in zip(lengths, sides, radii, strict=True)]
         return dict(zip(["OWN_ROWS", "OWN_COLUMNS", "NEAR_ROWS", "NEAR_COLUMNS"], [*sides, *reach], strict=True))
 
-    best = min(
+    return min(
         map(shape, range(1, min(lengths[1], own) + 1)),
         key=lambda s: blocks(s["NEAR_ROWS"] * s["NEAR_COLUMNS"], near) / (s["OWN_ROWS"] * s["OWN_COLUMNS"]),
     )
-    sizes = {"BLOCK_OWN": own, "BLOCK_NEAR": near, "BLOCK_D": block_size(depth)}
-    return best | sizes | {"num_warps": max(1, own * item_size // 32), "num_stages": 4 // item_size}
 
 
 def _launch(
@@ -132,7 +135,8 @@ def _launch(
 ) -> None:  # fmt: skip
     operands = [x if x.stride(1) == 1 else x.contiguous() for x in operands]
     (pixels, channels), first = operands[0].shape, operands[0]
-    tiling = _tiling(tuple(lengths), tuple(radii), channels // heads, first.element_size())
+    tiling = _tiling(math.prod(lengths), first.element_size(), buffers[2] is not None)
+    tiling |= _rectangles(tuple(lengths), tuple(radii), tiling["BLOCK_OWN"], tiling["BLOCK_NEAR"])
     # The planes are numbered over what lies inside, between and outside their two axes.
     (inner, inner_length), (outer, outer_length) = sorted(zip(steps, lengths, strict=True))
     rectangles = blocks(lengths[0], tiling["OWN_ROWS"]) * blocks(lengths[1], tiling["OWN_COLUMNS"])
@@ -141,7 +145,8 @@ def _launch(
         pixels // math.prod(lengths) * rectangles * heads,
         *operands, *buffers, *(x.stride(0) for x in operands), *lengths, *steps,
         inner, outer // (inner * inner_length), inner * inner_length, outer * outer_length,
-        *radii, heads, channels // heads, PRECISION=dot_precision(first), **tiling,
+        *radii, heads, channels // heads,
+        BLOCK_D=block_size(channels // heads), PRECISION=dot_precision(first), **tiling,
     )  # fmt: skip
 
 
