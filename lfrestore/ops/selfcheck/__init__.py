@@ -1,0 +1,1 @@
+"""The check that each kernel passes, on the machine at hand, before it is used."""

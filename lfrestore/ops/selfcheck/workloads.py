@@ -1,0 +1,119 @@
+"""Random inputs for each op that has a kernel, on which the kernel is checked, timed and tuned."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .. import attention, conv, cost, layers, reconstruction, warp, windows
+
+
+class Setting(NamedTuple):
+    """The type and size of a workload's light field."""
+
+    device: torch.device
+    dtype: torch.dtype
+    batch: int = 1
+    grid: tuple[int, int] = (5, 5)
+    channels: int = 64
+    view: tuple[int, int] = (128, 128)
+
+    def random(self, *shape: int, scale: float = 1.0) -> Tensor:
+        return (scale * torch.randn(shape, device=self.device)).to(self.dtype)
+
+    def features(self) -> Tensor:
+        return self.random(self.batch, *self.grid, *self.view, self.channels).movedim(-1, 3)
+
+    def views(self, channels: int) -> Tensor:
+        return torch.rand(self.batch, *self.grid, channels, *self.view, device=self.device).to(self.dtype)
+
+
+class Workload(NamedTuple):
+    """`op(*inputs)`, which is differentiable in every input."""
+
+    op: Callable[..., Tensor]
+    inputs: list[Tensor]
+
+    def results(self, upstream: Tensor | None = None) -> list[Tensor]:
+        """Compute the output and, given its `upstream` gradient, the inputs' gradients."""
+        with torch.set_grad_enabled(upstream is not None):
+            if upstream is None:
+                return [self.op(*self.inputs)]
+            leaves = [x.detach().requires_grad_() for x in self.inputs]
+            y = self.op(*leaves)
+            return [y.detach(), *torch.autograd.grad(y, leaves, upstream.to(y.dtype))]
+
+
+def relative_error(actual: list[Tensor], expected: list[Tensor]) -> float:
+    """Find the largest `|actual - expected| / |expected|` of any pair. It is NaN if any value is."""
+    errors = [
+        (got.float() - wanted.float()).norm() / wanted.float().norm().clamp(min=1e-12)
+        for got, wanted in zip(actual, expected, strict=True)
+    ]
+    return float(torch.stack(errors).max())
+
+
+def plane_conv(setting: Setting, plane: str = "uh", residual: bool = False) -> Workload:
+    """A convolution with LeakyReLU or, like the last of a stack, with a bias and a `residual`."""
+    channels = setting.channels
+    weight = setting.random(channels, channels, *[3] * len(plane), scale=(3 ** len(plane) * channels) ** -0.5)
+    if not residual:
+        return Workload(partial(conv.plane_conv, plane=plane, activation="leaky_relu"), [setting.features(), weight])
+    return Workload(
+        lambda x, weight, bias, added: conv.plane_conv(x, weight, plane, bias, residual=added),
+        [setting.features(), weight, setting.random(channels), setting.features()],
+    )
+
+
+def angular_self_attention(setting: Setting) -> Workload:
+    channels = setting.channels
+    # Views with different means, or the attention would be uniform.
+    x = setting.features() + setting.random(setting.batch, *setting.grid, channels, 1, 1, scale=0.5)
+    return Workload(attention.angular_self_attention, [x, *setting.random(2, channels, channels, scale=channels**-0.5)])
+
+
+def multi_pattern_conv(setting: Setting) -> Workload:
+    """With half of the channels, as in GeoDiff-LF's adapters."""
+    setting = setting._replace(channels=setting.channels // 2)
+    layer = layers.MultiPatternConv(setting.channels).to(setting.device, setting.dtype)
+    names, weights = zip(*layer.named_parameters(), strict=True)
+    return Workload(
+        lambda x, *given: torch.func.functional_call(layer, dict(zip(names, given, strict=True)), x),
+        [setting.features(), *(weight.detach() for weight in weights)],
+    )
+
+
+def reconstruct(setting: Setting) -> Workload:
+    channels = setting.channels
+    weights = setting.random(16 * channels, channels, 1, 1, scale=1 / 8), setting.random(1, channels, 3, 3, scale=1 / 8)
+    return Workload(reconstruction.reconstruct, [setting.features(), *weights])
+
+
+def window_attention(setting: Setting, plane: str = "wv", window: windows.Window = (11, None)) -> Workload:
+    """With twice the channels and 16 to a head, as in EPIT."""
+    heads = max(1, setting.channels // 8)
+    setting = setting._replace(channels=16 * heads)
+    op = partial(windows.window_attention, plane=plane, heads=heads, window=window)
+    return Workload(op, [setting.features() for _ in range(3)])
+
+
+def cost_volume(setting: Setting) -> Workload:
+    """With OACC-Net's nine disparities, an eighth of the channels as features, and twice the channels as costs."""
+    channels = max(1, setting.channels // 8)
+    inputs = [setting.views(channels), setting.random(channels, 16, *setting.grid), setting.views(1) + 0.1]
+    return Workload(lambda x, weight, maps: cost.cost_volume(x, range(-4, 5), weight, maps), inputs)
+
+
+def warp_to_center(setting: Setting, op: Callable[..., Tensor] = warp.warp_to_center) -> Workload:
+    """RGB views with four times the side, and a slanted plane's disparity."""
+    setting = setting._replace(view=(4 * setting.view[0], 4 * setting.view[1]))
+    down, across = (torch.linspace(-40, 40, length, device=setting.device) for length in setting.view)
+    # Sixty-fourths of an odd number never put a sample on a pixel, where the derivative jumps.
+    disparity = (2 * (down[:, None] + across).round() + 1) / 64
+    return Workload(op, [setting.views(3), disparity.repeat(setting.batch, 1, 1)])
+
+
+def occlusion_maps(setting: Setting) -> Workload:
+    return warp_to_center(setting, warp.occlusion_maps)
