@@ -5,6 +5,7 @@ from .color import rgb_to_luma, rgb_to_ycbcr, ycbcr_to_rgb
 from .conv import PlaneConv, plane_conv
 from .cost import cost_volume
 from .dispatch import backend
+from .fold import EPIFold
 from .layers import ConvFeedForward, ConvStack, MultiPatternConv, SASepConv
 from .reconstruction import Reconstructor, reconstruct
 from .reshape import from_epi, from_macropixel, from_mosaic, to_epi, to_macropixel, to_mosaic
@@ -19,6 +20,7 @@ __all__ = [
     "AngularSelfAttention",
     "ConvFeedForward",
     "ConvStack",
+    "EPIFold",
     "EPITransformer",
     "MultiPatternConv",
     "PlaneConv",
