@@ -26,7 +26,7 @@ from .dice import Dice
 from .distance import disparity_of, flipped, mirrored_axes
 from .sources import Grid, Order, half_reversed
 from .store import Store
-from .tasks import Batch, Clean, batch_maker
+from .tasks import Batch, Clean
 
 
 class _Part(NamedTuple):
@@ -55,7 +55,7 @@ class FileSource:
         self, order: Order, path: Path, reference: Path | None, options: ReadOptions, widest: Grid, store: Store
     ) -> None:
         self.order, self.store = order, store
-        self.make_batch = batch_maker(order.spec.task) if reference is None else None
+        self.make_batch = order.make_batch if reference is None else None
         self.options = replace(_AtMost(**vars(options)), views=widest)
         scenes = find_scenes(path, ("training",), scale=order.scale, options=options)
         self.targets: dict[SceneFile, SceneFile | None] = {}

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..spec import ModelSpec
 from .dice import Dice
-from .renderer import SceneSettings, render
+from .renderer import Scenes, SceneSettings, render
 from .tasks import Batch, Clean, batch_maker
 
 Grid = tuple[int, int]
@@ -26,11 +26,17 @@ class Order:
         spec: the model's, with its scale stated.
         patch: the input's side.
         reverse_views: reverse both angular axes of half the scenes, since cameras number their views either way.
+        degradation: makes a batch from clean scenes, in place of the task's own way.
     """
 
     spec: ModelSpec
     patch: int
     reverse_views: bool = True
+    degradation: Callable[[Clean], Batch] | None = None
+
+    @property
+    def make_batch(self) -> Callable[[Clean], Batch]:
+        return self.degradation or batch_maker(self.spec.task)
 
     @property
     def scale(self) -> int:
@@ -48,15 +54,18 @@ class RenderedSource:
 
     def __init__(self, order: Order, textures: Tensor, settings: SceneSettings, description: str) -> None:
         self.order, self.settings, self.description = order, settings, description
-        self.make_batch = batch_maker(order.spec.task)
+        self.make_batch = order.make_batch
         self.textures = textures.mean(1, keepdim=True) if order.luma else textures
 
     def fetch(self, dice: Dice, grid: Grid) -> Callable[[], Batch]:
-        return lambda: self._rendered(dice, grid)
+        return lambda: self.batch_from(self.render(dice, grid), dice)
 
-    def _rendered(self, dice: Dice, grid: Grid) -> Batch:
+    def render(self, dice: Dice, grid: Grid) -> Scenes:
         order = self.order
-        scenes = render(dice, grid, (order.patch * order.scale,) * 2, self.textures, self.settings, order.luma)
+        return render(dice, grid, (order.patch * order.scale,) * 2, self.textures, self.settings, order.luma)
+
+    def batch_from(self, scenes: Scenes, dice: Dice) -> Batch:
+        order, grid = self.order, scenes.views.shape[1:3]
         batch = self.make_batch(Clean(scenes.views, scenes.center_disparity, order.scale, dice, rendered=True))
         # Reversed, an even grid has another centre view.
         opposite = scenes.disparity[:, (grid[0] - 1) // 2, (grid[1] - 1) // 2]
@@ -74,4 +83,4 @@ def half_reversed(batch: Batch, dice: Dice, disparity: Tensor | None = None) -> 
         reverse = x.flip(1, 2) if x.ndim == 6 else -(x if disparity is None else disparity)
         return torch.where(chosen.view(-1, *[1] * (x.ndim - 1)), reverse, x)
 
-    return either(batch[0]), either(batch[1])
+    return tuple(map(either, batch))

@@ -16,7 +16,7 @@ from ..suggest import unknown_name
 from .dice import Dice
 from .dives import as_whole_frames, random_dive
 
-Batch = tuple[Tensor, Tensor]
+Batch = tuple[Tensor, ...]  # The input and its target, then anything more that a model's own loss can use.
 Score = Callable[[Tensor, Tensor], Tensor]
 
 _COLOR_METRICS: dict[str, Score] = {"psnr": partial(psnr, luma=False), "ssim": partial(ssim, luma=False, data_range=1)}

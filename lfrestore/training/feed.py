@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -10,17 +11,22 @@ import numpy as np
 
 from ..axes import parse_grid
 from ..data import texture_bank
+from ..data.captures import random_capture
 from ..data.crops import FileSource
 from ..data.dice import Dice
-from ..data.sources import Order, RenderedSource
+from ..data.masking import drop_views
+from ..data.pool import ScenePool
+from ..data.renderer import Scenes
+from ..data.sources import Grid, Order, RenderedSource
 from ..data.store import Store
 from ..data.tasks import Batch
 from ..files import as_path
+from ..ops.symmetry import usable_symmetries
 from ..spec import ModelSpec
 from .processes import Processes
 from .recipe import RENDERED, Recipe, Source
 
-_TRAINING, _VALIDATION = 0, 1
+_TRAINING, _VALIDATION, _POOL = 0, 1, 2
 _STEPS_AHEAD = 3
 
 
@@ -35,8 +41,11 @@ class Feed:
             )
         self.grids = grids if spec.grid is None else {spec.grid: 1.0}
         self.store = Store(processes.device, scratch, processes.on_this_machine)
-        order = Order(spec, recipe.patch, recipe.reverse_views)
+        order = Order(
+            spec, recipe.patch, recipe.reverse_views, random_capture if recipe.degradation == "camera" else None
+        )
         self.sources = [self._source(order, entry) for entry in recipe.sources]
+        self._pools: dict[Grid, ScenePool] = {}
 
     @property
     def description(self) -> str:
@@ -60,17 +69,42 @@ class Feed:
     def held_sample(self, index: int) -> Batch:
         """One patch of the first grid, from random numbers that no step uses."""
         dice = Dice((self.recipe.seed, _VALIDATION, 0), 1, self.processes.device, index)
-        return self.sources[index % len(self.sources)].fetch(dice, next(iter(self.grids)))()
+        return self.sources[index % len(self.sources)].fetch(dice, next(iter(self.grids)))()[:2]
 
     def _fetch(self, step: int) -> list[Callable[[], Batch]]:
         recipe, processes, grids = self.recipe, self.processes, list(self.grids)
         random = np.random.default_rng([recipe.seed, step])
         source = self.sources[_chosen(random, [entry.share for entry in recipe.sources])]
         grid = grids[_chosen(random, list(self.grids.values()))]
-        # `batch` counts scenes of the first grid. Other grids get as many views, so that memory stays level.
-        size = max(1, round(recipe.batch * min(4, math.prod(grids[0]) / math.prod(grid))))
-        firsts = [(processes.rank * recipe.accumulate + part) * size for part in range(recipe.accumulate)]
-        return [source.fetch(Dice((recipe.seed, _TRAINING, step), size, processes.device, n), grid) for n in firsts]
+        symmetry = int(random.choice(usable_symmetries(grid, same_grid=True, same_centre=False)))
+
+        def fetch(part: int) -> Callable[[], Batch]:
+            size = self._batch_size(grid)
+            first = (processes.rank * recipe.accumulate + part) * size
+            dice = Dice((recipe.seed, _TRAINING, step), size, processes.device, first)
+            if recipe.pool and isinstance(source, RenderedSource):
+                finish = partial(self._from_pool, source, grid, step, dice, symmetry)
+            else:
+                finish = partial(source.fetch(dice, grid))
+            return (lambda: drop_views(finish(), dice, recipe.missing_views)) if recipe.missing_views else finish
+
+        return [fetch(part) for part in range(recipe.accumulate)]
+
+    def _batch_size(self, grid: Grid) -> int:
+        """`batch` counts scenes of the first grid. Other grids get as many views, so that memory stays level."""
+        return max(1, round(self.recipe.batch * min(4, math.prod(next(iter(self.grids))) / math.prod(grid))))
+
+    def _from_pool(self, source: RenderedSource, grid: Grid, step: int, dice: Dice, symmetry: int) -> Batch:
+        recipe = self.recipe
+
+        def render(first: int, count: int) -> Scenes:
+            return source.render(Dice((recipe.seed, _POOL, *grid), count, self.processes.device, first), grid)
+
+        if grid not in self._pools:
+            share = self.grids[grid] / sum(self.grids.values())
+            drawn = self._batch_size(grid) * recipe.accumulate * self.processes.count * share
+            self._pools[grid] = ScenePool(render, round(recipe.pool * share), drawn / recipe.reuse)
+        return source.batch_from(self._pools[grid].draw(step, dice, symmetry), dice)
 
     def _source(self, order: Order, entry: Source) -> RenderedSource | FileSource:
         recipe = self.recipe

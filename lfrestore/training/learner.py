@@ -4,15 +4,19 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.tasks import Batch, Score, get_task
 from ..devices import computing_in
+from ..losses import rmse_loss
 from ..spec import ModelSpec
+from .muon import step_matrices_in_batches
 from .processes import Processes
 from .recipe import Recipe
 
 _LEAST_SCALE = 2.0**-4
+_LOSSES: dict[str | None, Score | None] = {None: None, "l1": F.l1_loss, "rmse": rmse_loss}
 
 
 class _Objective(nn.Module):
@@ -22,10 +26,10 @@ class _Objective(nn.Module):
         super().__init__()
         self.model, self.spec, self.loss = model, spec, loss
 
-    def forward(self, views: Tensor, target: Tensor) -> Tensor:
+    def forward(self, views: Tensor, target: Tensor, *rest: Tensor) -> Tensor:
         own = getattr(self.model, "training_loss", None)
         if self.loss is None and own is not None:
-            return own((views, target))
+            return own((views, target, *rest))
         return (self.loss or get_task(self.spec.task).loss)(self.spec.run(self.model, views), target)
 
 
@@ -46,12 +50,14 @@ class Learner:
         if not self.trained:
             raise ValueError(f"{recipe.model} has no weights to train")
         self.model, self.recipe, self.device, self.precision = model, recipe, processes.device, precision
-        objective = _Objective(model, spec, loss).to(self.device)
+        objective = _Objective(model, spec, loss or _LOSSES[recipe.loss]).to(self.device)
         if recipe.compile:
             objective.compile()
         self.objective = processes.averaging_gradients(objective)
         name = {"muon": "nmuon", "adam": "adamw"}[recipe.optimizer]
         self.optimizer = create_optimizer_v2(model, name, recipe.learning_rate, recipe.weight_decay)
+        if recipe.optimizer == "muon":
+            self.optimizer.register_step_pre_hook(step_matrices_in_batches)
         # A mean over millions of pixels has gradients that the default scale would leave subnormal in fp16.
         self.scaler = torch.amp.GradScaler(self.device.type, 2.0**20, growth_interval=200, enabled=precision == "fp16")
         # With its warm-up, the average of a short run does not stay at the first weights.

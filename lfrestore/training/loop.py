@@ -63,7 +63,7 @@ class Loop:
             while self.spent < 1:
                 before, rate = self.spent, self.schedule.learning_rate(progress.steps, progress.seconds)
                 self._seed(progress.steps, 1)
-                outcome, samples = self.learner.backward(batches), sum(len(views) for views, _ in batches)
+                outcome, samples = self.learner.backward(batches), sum(len(batch[0]) for batch in batches)
                 self._seed(progress.steps + 1, 0)
                 batches = next(steps)  # Queued on the device before anything waits for it.
                 # All processes go by the first one's clock, so that they decide alike.

@@ -74,6 +74,11 @@ class Recipe:
     checkpoint_seconds: NonNegativeFloat = 60
     licence: str = ""
     backbone: str | None = None
+    pool: NonNegativeInt = 0
+    reuse: PositiveFloat = 8
+    missing_views: Annotated[float, pydantic.Field(ge=0, le=1)] = 0
+    degradation: Literal["task", "camera"] = "task"
+    loss: Literal["l1", "rmse"] | None = None
 
     @property
     def sources(self) -> list[Source]:

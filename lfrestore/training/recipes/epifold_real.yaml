@@ -1,0 +1,14 @@
+model: epifold_real
+arguments: {scale: 4}
+minutes: 6
+batch: 48
+patch: 32
+scenes: {layers: 6, disparity: [1.2, 16], camera_jitter: 0.03, lighting: 0.02, curved: 0.5, glossy: 0.2, faint: 0.15}
+textures: 1000
+pool: 4096
+reuse: 12
+degradation: camera
+missing_views: 0.15
+learning_rate: 2.0e-3
+weight_decay: 0.1
+ema: 0.998
