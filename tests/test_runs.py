@@ -1,6 +1,9 @@
 """A run's life: killed, resumed, damaged, shared between processes."""
 
+import argparse
+import functools
 import itertools
+import shutil
 import signal
 import subprocess
 import sys
@@ -38,6 +41,8 @@ scenes: {layers: 2}
 ema: 0.9
 batch: 2
 """
+LAUNCHER = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+TWO_PROCESSES = [*LAUNCHER, "--nproc-per-node=2"]
 
 
 @pytest.fixture(autouse=True)
@@ -82,8 +87,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path):
 def test_two_processes_and_accumulation_match_one_at_twice_the_batch():
     train("one", steps=6, batch=4, validation="scenes")
     train("accumulated", steps=6, accumulate=2, validation="scenes")
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    subprocess.run([*launcher, "--nproc-per-node=2", *command("two", "steps=6", "validation=scenes")], check=True)
+    subprocess.run([*TWO_PROCESSES, *command("two", "steps=6", "validation=scenes")], check=True)
     for run in ("two", "accumulated"):
         torch.testing.assert_close(
             *(read_state(f"{name}/last.safetensors") for name in ("one", run)), atol=2e-5, rtol=0
@@ -192,3 +196,71 @@ def test_a_budget_in_epochs_with_a_stepped_rate(tmp_path):
 def test_a_budget_in_minutes_ends():
     train("run", minutes=0.003)
     assert torch.load("run/checkpoint.pt")["progress"]["seconds"] >= 0.18
+
+
+class Weighted(torch.nn.Module):
+    def __init__(self, weight):
+        super().__init__()
+        self.inner, self.calls = torch.nn.SmoothL1Loss(beta=0.5), 0
+        self.register_buffer("weight", torch.full((9,), weight))
+
+    def forward(self, output, target):
+        self.calls += 1
+        return self.weight.mean() * self.inner(output, target)
+
+
+def closure(weight):
+    return lambda output, target: weight * (output - target).abs().mean()
+
+
+def configured(weight, steps=1):
+    options = argparse.Namespace(weight=weight, steps=steps)
+    return lambda output, target: options.weight * (output - target).abs().mean()
+
+
+@pytest.mark.parametrize(
+    ("make", "first", "second"),
+    [
+        (Weighted, 1.0, 2.0),
+        (closure, 1.0, 2.0),
+        (configured, 1.0, 2.0),
+        (lambda beta: torch.nn.SmoothL1Loss(beta=beta), 1.0, 0.1),
+        (lambda named: functools.partial(torch.nn.functional.huber_loss, **named), {}, {"delta": 0.1}),
+        (lambda text: eval(f"lambda x, y: {text}"), "(x - y).abs().mean() * 2", "(x - y).abs().mean() * 3"),
+        (lambda text: eval(f"lambda x, y: {text}"), "(x - y).abs().mean() * 2", "(x - y).abs().mean() / 2"),
+    ],
+)
+def test_a_run_resumes_only_with_the_same_loss_settings(make, first, second):
+    loss, settings = make(first), {"data": "scenes", "validation": "scenes"}
+    train("run", steps=1, loss=loss, **settings)
+    for steps in (1, 2):
+        with pytest.raises(FileExistsError, match="holds a run with loss"):
+            train("run", steps=steps, loss=make(second), **settings)
+    train("run", steps=2, loss=loss, **settings)
+    train("run", steps=3, loss=configured(first, steps=3) if make is configured else make(first), **settings)
+    assert read_record("run/last.safetensors").recipe["steps"] == 3
+
+
+def test_test_scenes_pick_the_best_weights_only_when_they_are_named(tmp_path):
+    for place in ("A/training", "A/test", "B/test"):
+        shutil.copytree("scenes", f"sets/{place}")
+    with pytest.raises(ValueError, match="no validation folder"):
+        train("run", steps=1, data="sets/A", validation="sets")
+    assert not (tmp_path / "run").exists()
+    train("named", steps=1, data="sets/A", validation="sets/A/test")
+    shutil.copytree("scenes", "sets/A/val")
+    with pytest.warns(UserWarning, match="leaves out the 3 scenes in test folders"):
+        train("run", steps=1, data="sets/A", validation="sets")
+
+
+def test_several_processes_on_a_mac_use_the_cpu_and_end_their_group_at_exit(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import atexit, os, torch\n"
+        "from lfrestore.training import processes\n"
+        "atexit.register(lambda: os._exit(3) if torch.distributed.is_initialized() else None)\n"
+        "processes.choose_device = lambda _: torch.device('mps')\n"
+        "for _ in range(2):\n"
+        "    group = processes.Processes(None)\n"
+        "    assert group.gathered([group.rank]) == [0, 1] and group.device.type == 'cpu'\n"
+    )
+    subprocess.run([*TWO_PROCESSES, "script.py"], check=True)

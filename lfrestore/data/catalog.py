@@ -75,6 +75,12 @@ def find_partners(
     return pairs
 
 
+def is_in_test_split(scene: SceneFile, root: PathLike) -> bool:
+    """Tell whether `scene` lies in a test folder below `root`, and not in one that `root` itself names."""
+    folders = scene.path.relative_to(check_source(root).absolute()).parts[:-1]
+    return any(folder.lower() in _SPLITS["test"] for folder in folders)
+
+
 def first_few(names: list[str]) -> str:
     """Join the first names with commas, and count the rest."""
     rest = len(names) - _MOST_NAMED

@@ -1,12 +1,16 @@
 """This process's place among those that `accelerate launch` or `torchrun` started, if either did."""
 
+import atexit
+import gc
 import os
+import warnings
 from typing import Any
 
 import torch
 from torch import nn
 
 from ..devices import choose_device
+from ..memory import CPU
 
 
 class Processes:
@@ -15,9 +19,16 @@ class Processes:
         self.on_this_machine = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return
+        if self.device.type == "mps":  # It has no collectives, so accelerate would make each process the first.
+            if device not in (None, "auto"):
+                raise ValueError("several processes cannot train on mps; start one alone, or use device=cpu")
+            warnings.warn("several processes cannot train on mps, so they use the CPU", stacklevel=3)
+            self.device = CPU
         # Only now, because an Accelerator fixes its settings for the rest of a process, as in a notebook.
         from accelerate import Accelerator, DistributedDataParallelKwargs
 
+        if not torch.distributed.is_initialized():  # A caller's own group is the caller's to destroy.
+            atexit.register(_destroy_group)
         handlers = [DistributedDataParallelKwargs(find_unused_parameters=True)]
         accelerator = Accelerator(cpu=self.device.type == "cpu", mixed_precision="no", kwargs_handlers=handlers)
         self.device = self.device if self.device.type == "cpu" else accelerator.device
@@ -40,3 +51,13 @@ class Processes:
         from accelerate.utils import gather_object
 
         return gather_object(items)
+
+
+def _destroy_group() -> None:
+    """End the group's threads, which abort the process if they free a tensor while Python shuts down.
+
+    This waits for the exit because accelerate joins a group only once, and a script may train several times.
+    """
+    gc.collect()  # The threads live as long as any data-parallel wrapper does.
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()

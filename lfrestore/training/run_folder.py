@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ import yaml
 from torch import Tensor
 
 from ..files import STAGING_PREFIX, as_path, atomic_file, check_writable, staging_folder
+from .recipe import Recipe, recipe_values
 
 FORMAT_VERSION = 1
 
@@ -44,6 +45,7 @@ class RunFolder:
         self.last, self.best = path / "last.safetensors", path / "best.safetensors"
         self.checkpoint, self.previous = path / "checkpoint.pt", path / "checkpoint.previous.pt"
         self.curves = path / "tensorboard"
+        self.loss_settings: Callable[[], dict[str, str]] = dict
         self._as_found = self._stamp()
 
     def _stamp(self) -> int | None:
@@ -64,14 +66,20 @@ class RunFolder:
             paths = isinstance(old, str) and isinstance(new, str)
             return old == new or (paths and as_path(old).resolve() == as_path(new).resolve())
 
-        stored = saved["recipe"]
+        def refusal(key: str, old: str, new: str) -> FileExistsError:
+            return FileExistsError(
+                f"{self.path} holds a run with {key}={old}, not {new}; "
+                "choose another folder, or start again with overwrite=True (--overwrite)"
+            )
+
+        stored = recipe_values(Recipe()) | saved["recipe"]  # A key that is newer than the checkpoint had its default.
         changed = [key for key in identity if key in stored and not same(stored[key], identity[key])]
         for key in changed:
             if key not in _BUDGET_KEYS | _FREE_KEYS | (_REMEDY_KEYS if goes_on else set()):
-                raise FileExistsError(
-                    f"{self.path} holds a run with {key}={stored[key]!r}, not {identity[key]!r}; "
-                    "choose another folder, or start again with overwrite=True (--overwrite)"
-                )
+                raise refusal(key, repr(stored[key]), repr(identity[key]))
+        for key, value in self.loss_settings().items():
+            if (old := saved.get("loss_settings", {}).get(key, value)) != value:
+                raise refusal(key, old, value)
         return [key for key in changed if key in _REMEDY_KEYS]
 
     @contextmanager
@@ -98,6 +106,7 @@ class RunFolder:
 
     def write_checkpoint(self, identity: dict[str, Any], progress: Progress, learner: dict[str, Any]) -> None:
         state = {"format_version": FORMAT_VERSION, "recipe": identity, "progress": asdict(progress), "learner": learner}
+        state["loss_settings"] = self.loss_settings()
         with staging_folder(self.path) as staging:
             with (staging / self.checkpoint.name).open("wb") as file:
                 torch.save(state, file)

@@ -28,6 +28,7 @@ from ..weights import WeightsRecord, check_fit, read_record, read_state, shipped
 from .feed import Feed
 from .learner import Learner
 from .loop import Loop
+from .loss_settings import LossSettings
 from .processes import Processes
 from .recipe import Recipe, checked_recipe, load_recipe, recipe_values, with_budget
 from .run_folder import Progress, RunFolder
@@ -86,6 +87,7 @@ def train(
             grid = spec.grid or parse_grid(next(iter(recipe.grids)))
             spec = replace(spec, scale=spec.scale or measure_scale(network, spec, grid, processes.device))
         identity = _identity(recipe, loss, spec, processes) | {"after": saved["recipe"]["after"] if saved else earlier}
+        folder.loss_settings = LossSettings(loss, network).unchanged
         learner, progress = Learner(network.train(), spec, recipe, loss, processes, precision), Progress()
         if saved is not None:
             changed, progress = folder.remedies(saved, identity), Progress(**saved["progress"])
@@ -95,6 +97,7 @@ def train(
                 progress.best = None
             if processes.is_main:
                 tqdm.write(", with a new ".join([f"Found step {progress.steps} in {folder.path}", *changed]))
+        same_validation = saved is not None and "validation" not in changed
         feed = Feed(recipe, spec, processes, folder.path)
         with closing(feed.store):
             loop = Loop(
@@ -106,7 +109,7 @@ def train(
                 feed,
                 Schedule.of(recipe, feed),
                 learner,
-                Validation(learner.result, spec, recipe, feed, processes, loss),
+                Validation(learner.result, spec, recipe, feed, processes, loss, same_validation),
                 progress,
             )
             if loop.spent < 1:

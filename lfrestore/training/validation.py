@@ -1,6 +1,8 @@
 """Scoring a model while it trains. Each process takes its share of the scenes."""
 
+import warnings
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..data.catalog import is_in_test_split
 from ..data.tasks import Score, get_task
 from ..data.water import Water
 from ..devices import computing_in
@@ -37,7 +40,14 @@ class Validation:
     """On whole frames of the recipe's `validation` scenes, or else on fixed patches drawn like the training data."""
 
     def __init__(
-        self, model: nn.Module, spec: ModelSpec, recipe: Recipe, feed: Feed, processes: Processes, loss: Score | None
+        self,
+        model: nn.Module,
+        spec: ModelSpec,
+        recipe: Recipe,
+        feed: Feed,
+        processes: Processes,
+        loss: Score | None,
+        resumed: bool,
     ) -> None:
         self.feed, self.processes, self.task = feed, processes, get_task(spec.task)
         self.loss = loss or self.task.loss
@@ -57,6 +67,9 @@ class Validation:
                 reading,
                 ("validation", "test"),
             )
+            found = _without_test_scenes(found, recipe.validation, resumed)
+            for note in found.notes if processes.is_main else ():
+                warnings.warn(note, stacklevel=3)
             if spec.task == "underwater" and recipe.validation_reference is None:
                 found = replace(found, water=Water("III"))
             self.scenes = replace(found, scenes=found.scenes[processes.rank :: processes.count])
@@ -92,6 +105,23 @@ class Validation:
         rows = self.processes.gathered(rows)
         scores = {name: fmean(row[name] for row in rows) for name in rows[0]}
         return Verdict(scores, -scores["loss"], picture)
+
+
+def _without_test_scenes(found: SceneSet, root: Path, resumed: bool) -> SceneSet:
+    """Keep test scenes from picking the best weights, unless `root` names them or a `resumed` run has used them."""
+    others = [scene for scene in found.scenes if not is_in_test_split(scene, root)]
+    if len(others) == len(found.scenes):
+        return found
+    if others:
+        note = f"validation leaves out the {len(found.scenes) - len(others)} scenes in test folders of {root}"
+        return replace(found, scenes=others, notes=[*found.notes, note])
+    problem = f"{root} has no validation folder, and weights that are picked on its test scenes score too well on them"
+    if resumed:
+        return replace(found, notes=[*found.notes, f"{problem}; report last.safetensors, and not best"])
+    raise ValueError(
+        f"{problem}; move some training scenes to a val folder, leave validation= out, "
+        f"or name a test folder itself, as in {found.scenes[0].path.parent}"
+    )
 
 
 def _picture(views: Tensor, answer: Tensor, target: Tensor) -> Tensor:
