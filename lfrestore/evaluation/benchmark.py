@@ -15,11 +15,11 @@ from ..files import PathLike, as_path, check_writable
 from ..io import save
 from ..io.basiclfsr import settings_of_file
 from ..lightfield import LightField
+from ..memory import memory_errors
 from ..viz import error_map
 from .contenders import Models, contenders
 from .cost import count_flops
 from .metric_sets import choose_metrics, describe_metrics
-from .protocol import memory_errors
 from .report import Report, ScoreWarning, remark_lines
 from .scoring import SceneSet, Scored, describe_run, score_scenes
 

@@ -13,10 +13,11 @@ from ..devices import choose_device, choose_precision
 from ..files import PathLike
 from ..inference.job import evaluating_on
 from ..inference.tiling import measure_scale
+from ..memory import memory_errors
 from ..origin import name_of, spec_of
 from ..precision import precision_for
 from ..registry import backbone_for, create_model, is_weights_file, load_model, registered_name, task_of
-from .protocol import Contender, checked_protocol, memory_errors
+from .protocol import Contender, checked_protocol
 
 Model = nn.Module | PathLike
 Models = Model | Sequence[Model] | Mapping[str, Model]

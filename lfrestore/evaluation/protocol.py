@@ -1,8 +1,6 @@
 """The steps from a scene's files to a model's answer, under each protocol."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +17,6 @@ from ..io.basiclfsr import SIZE_MULTIPLE
 from ..io.dispatch import read_light_field
 from ..io.h5 import stored_low_resolution
 from ..io.options import ReadOptions, named
-from ..memory import is_out_of_memory
 from ..models import Interpolation
 from ..ops import rgb_to_luma
 from ..ops.color import as_rgb
@@ -29,17 +26,6 @@ from ..spec import BASICLFSR_MARGIN, BASICLFSR_PATCH, ModelSpec
 from ..suggest import unknown_name
 
 PROTOCOLS = ("basiclfsr", "full-frame")
-
-
-@contextmanager
-def memory_errors(message: str) -> Iterator[None]:
-    """Raise a `MemoryError` with `message` in place of any library's way of running out of memory."""
-    try:
-        yield
-    except RuntimeError as error:
-        if is_out_of_memory(error):
-            raise MemoryError(message) from None
-        raise
 
 
 class BenchmarkOptions(ReadOptions):

@@ -16,11 +16,12 @@ from ..data.water import Water
 from ..errors import USER_ERRORS
 from ..files import PathLike
 from ..io.options import ReadOptions
+from ..memory import memory_errors
 from ..origin import count_parameters, weights_of
 from ..progress import progress_bar
 from ..threads import read_ahead
 from .metric_sets import Metric, disparity_error
-from .protocol import BenchmarkOptions, Contender, Pair, memory_errors, read_pair
+from .protocol import BenchmarkOptions, Contender, Pair, read_pair
 from .report import Failure, Remark, Run, SceneScore
 from .screening import screen
 

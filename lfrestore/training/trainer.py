@@ -20,7 +20,7 @@ from ..devices import choose_precision, seeded
 from ..files import PathLike, as_path
 from ..inference.job import evaluating_on
 from ..inference.tiling import measure_scale
-from ..memory import is_out_of_memory
+from ..memory import memory_errors
 from ..origin import describe_any, name_of, note_weights, spec_of, unwrapped, weights_of
 from ..registry import create_model
 from ..spec import ModelSpec
@@ -73,7 +73,10 @@ def train(
     if len(set(processes.gathered([saved and saved["progress"]["steps"]]))) > 1:
         raise ValueError(f"the machines see different runs in {folder.path}; use a folder that they all share")
 
-    with _own_randomness(recipe.seed, processes.device), _memory_advice(recipe, processes.device):
+    shortage = (
+        f"{processes.device} ran out of memory; lower batch={recipe.batch} and raise accumulate=, or lower patch="
+    )
+    with _own_randomness(recipe.seed, processes.device), memory_errors(shortage):
         network = (
             unwrapped(model)
             if isinstance(model, nn.Module)
@@ -161,15 +164,3 @@ def _own_randomness(seed: int, device: torch.device) -> Iterator[None]:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
-
-
-@contextmanager
-def _memory_advice(recipe: Recipe, device: torch.device) -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        if is_out_of_memory(error):
-            raise MemoryError(
-                f"{device} ran out of memory; lower batch={recipe.batch} and raise accumulate=, or lower patch="
-            ) from None
-        raise
