@@ -6,11 +6,17 @@ import re
 import numpy as np
 
 USUAL_AXES = "u v h w c"
-CHANNEL_COUNTS = (1, 3, 4)  # A fourth is alpha, or the Light Field Toolbox's weight.
+CHANNEL_COUNTS = (1, 2, 3, 4)  # After grey or RGB may come alpha, or the Light Field Toolbox's weight.
 
 _WIDEST_GRID = 32
 # For each number of axes: the orders that are taken unasked, and others that are common enough to cast doubt on them.
 _ORDERS = {5: ([USUAL_AXES, "u v c h w"], ["c u v h w"]), 4: (["u v h w"], ["n c h w"])}
+# Those that an error suggests where they fit: from MATLAB, from HDF5 that reverses its axes, and from a reshaped image.
+_OTHER_ORDERS = {
+    5: ["c w h v u", "h w u v c", "h w c u v", "c h w u v", "u h v w c", "h u w v c"],
+    4: ["n h w c", "h w c n", "w h v u", "h w u v", "c n h w", "u h v w", "h u w v"],
+    3: ["n h w", "h w n"],
+}
 
 
 def in_our_order(shape: tuple[int, ...]) -> bool:
@@ -23,8 +29,9 @@ def only_order(shape: tuple[int, ...], advice: str, by_convention: bool = False)
 
     def fits(order: str, widest: int = 0) -> bool:
         lengths = dict(zip(order.split(), shape, strict=True))
-        across = max(lengths.get("u", 1), lengths.get("v", 1))
-        return lengths.get("c", 1) in CHANNEL_COUNTS and across <= max(widest, min(lengths["h"], lengths["w"]))
+        across = max(lengths.get("u", 1), lengths.get("v", 1), math.isqrt(lengths.get("n", 1)))
+        channels = CHANNEL_COUNTS if order.endswith("c") else (1, 3, 4)
+        return lengths.get("c", 1) in channels and across <= max(widest, min(lengths["h"], lengths["w"]))
 
     taken, rivals = _ORDERS.get(len(shape), ([], []))
     if by_convention and taken and fits(taken[0], _WIDEST_GRID if len(shape) == 5 else 0):
@@ -32,7 +39,15 @@ def only_order(shape: tuple[int, ...], advice: str, by_convention: bool = False)
     fitting = [order for order in taken + rivals if fits(order)]
     if len(fitting) == 1 and fitting[0] in taken:
         return fitting[0]
-    example = " or ".join(f'"{order}"' for order in fitting or ["h w u v c" if len(shape) == 5 else "n h w c"])
+    fitting = fitting or list(filter(fits, _OTHER_ORDERS.get(len(shape), [])))
+    if not fitting and len(shape) not in _OTHER_ORDERS:
+        raise ValueError(f"expected a light field's 3 to 5 axes, such as (U, V, H, W, C); got shape {shape}")
+    if not fitting:
+        raise ValueError(
+            f"shape {shape} fits no usual order of views, pixels and 1 to 4 channels; "
+            f"if it is a light field, name its axes with {advice}"
+        )
+    example = " or ".join(f'"{order}"' for order in fitting)
     raise ValueError(f"the order of axes in shape {shape} is unclear; name them with {advice}, as in {example}")
 
 

@@ -64,7 +64,7 @@ class LightField:
     ) -> Self:
         """Copy an array or tensor whose axes are named, in order, by `axes`.
 
-        Grey data may leave "c" out, and a fourth channel is dropped. "n" in place of "u v" is a row-major list of
+        Grey data may leave "c" out, and alpha or a weight is dropped. "n" in place of "u v" is a row-major list of
         views, whose `grid` is square unless given. `peak` is the value of white: by default the largest of uint8 and
         uint16, and 1 for floats.
 
@@ -81,8 +81,8 @@ class LightField:
         rows = {"u": grid_of_count(tensor.shape[names.index("n")], grid)[0]} if "n" in names else {}
         pattern = f"{' '.join(names).replace('n', '(u v)')} -> u v {'c' if 'c' in names else '1'} h w"
         ordered = rearrange(tensor, pattern, **rows)
-        if ordered.shape[2] == 4 < min(ordered.shape[3:]):  # Views that small would more likely be misnamed axes.
-            ordered = ordered[:, :, :3]
+        if ordered.shape[2] in (2, 4) and min(ordered.shape[3:]) > 4:  # Smaller views are more likely misnamed axes.
+            ordered = ordered[:, :, :-1]
         data = ordered.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
         light_field = cls(data.div_(white), bits=bits_of(dtype))
         light_field.check_values()

@@ -47,7 +47,7 @@ def test_round_trips(grid, channels, size, target):
 
 def test_other_programs_read_our_views(tmp_path):
     original = light_field()
-    lfr.save(original, tmp_path)
+    lfr.save(original, tmp_path, bits=8)
     expected = (original.data[1, 2].movedim(0, -1) * 255).round()
     np.testing.assert_array_equal(Image.open(tmp_path / "view_02_03.png"), expected)
 

@@ -77,7 +77,9 @@ class Reading:
 class Writing:
     """The flags for `save`'s keywords."""
 
-    bits: Annotated[int, Option(metavar="8|16", help="The depth of the images written.")] = 8
+    bits: Annotated[
+        int | None, Option(metavar="8|16", help="The depth of the images written. By default the input's.")
+    ] = None
     out_layout: Annotated[
         str | None,
         Option(

@@ -1,7 +1,7 @@
 """Reading and writing light fields and disparity maps."""
 
-from .dispatch import check_destination, check_source, load, save
+from .dispatch import check_destination, check_source, describe_saved, load, save
 from .folder import read_parameters
 from .pfm import load_disparity
 
-__all__ = ["check_destination", "check_source", "load", "load_disparity", "read_parameters", "save"]
+__all__ = ["check_destination", "check_source", "describe_saved", "load", "load_disparity", "read_parameters", "save"]

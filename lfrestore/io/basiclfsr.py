@@ -60,7 +60,7 @@ def load_generated(
         check_room(2 * stored.dtype.itemsize * math.prod(stored.shape), str(path), "crop the frame")
         planes = stored.read(()).reshape(-1, *stored.shape[-2:]).swapaxes(1, 2)
         given = replace(options, peak=None)
-        return torch.cat([unpack(path, plane[None], "mosaic", (grid[0], grid[1]), given) for plane in planes], 2)
+        return torch.cat([unpack(path, plane[None], "mosaic", (grid[0], grid[1]), given).data for plane in planes], 2)
 
     luma = read(key, 2)
     if _CHROMA_KEY not in arrays:
@@ -71,14 +71,19 @@ def load_generated(
     return LightField(_within_gamut(luma, chroma))
 
 
-def save_generated(light_field: LightField, path: Path, overwrite: bool) -> None:
-    """A test file as BasicLFSR's generator writes it, at the scale that the folder's name gives."""
+def generated_views(light_field: LightField, path: Path) -> tuple[Tensor, int]:
+    """Return the part of the views that BasicLFSR's generator keeps, and the scale in the folder's name."""
     settings = settings_of_file(path)
     if settings is None or settings[1] is None or settings[0] != light_field.grid:
         rows, columns = light_field.grid
         raise ValueError(f"BasicLFSR's files take their grid and scale from a folder such as SR_{rows}x{columns}_4x")
-    scale = settings[1]
-    high = rgb_to_ycbcr(as_rgb(cropped_to_multiple(light_field.data, math.lcm(SIZE_MULTIPLE, scale))))
+    return cropped_to_multiple(light_field.data, math.lcm(SIZE_MULTIPLE, settings[1])), settings[1]
+
+
+def save_generated(light_field: LightField, path: Path, overwrite: bool) -> None:
+    """A test file as BasicLFSR's generator writes it, at the scale that the folder's name gives."""
+    views, scale = generated_views(light_field, path)
+    high = rgb_to_ycbcr(as_rgb(views))
     low = resize(high, 1 / scale)
     planes = {HIGH_KEY: high[:, :, :1], LOW_KEY: low[:, :, :1], _CHROMA_KEY: resize(low[:, :, 1:], scale)}
 

@@ -1,6 +1,7 @@
 """`load` and `save`, which pick a format by the path."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -9,7 +10,7 @@ import torch
 from ..files import PathLike, as_path, check_writable
 from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..progress import progress_bar
-from .basiclfsr import save_generated
+from .basiclfsr import generated_views, save_generated
 from .folder import load_folder, save_folder
 from .h5 import load_h5, save_h5
 from .image import DEEP_SUFFIXES, IMAGE_SUFFIXES
@@ -49,9 +50,11 @@ def load(
         path: a folder of views, an image, or an `.h5`, `.mat`, `.npy` or `.npz` file.
         views: read only the central (U, V) views.
         grid: the (U, V) of views in one image, or of a running index whose count is not a square.
-        layout: an image holds a "mosaic" of views, or each pixel's views as a "macropixel". Otherwise it is one view.
-        axes: an array's axes in order, as in "h w u v c". "n" stands for a row-major list of views.
-        key: the array's name, in a file that holds several.
+        layout: an image holds a "mosaic" of views, or each pixel's views as a "macropixel". Without it, an image is
+            one view, unless `save` wrote it or it is Lytro's, a quilt or a stack of pages.
+        axes: an array's axes in order, as in "h w u v c". "n" stands for a row-major list of views. For a folder,
+            "v u h w c" says that its names count the columns first.
+        key: the array, group or scene to read, in a file that holds several.
         peak: the stored value of white, if it is not 1 for floats, 255 for uint8 or 65535 for uint16.
     """
     options = ReadOptions(views, grid, layout, axes, key, peak)
@@ -75,7 +78,12 @@ def read_light_field(path: PathLike, options: ReadOptions) -> LightField:
 
 
 def save(
-    value: LightFieldLike, path: PathLike, *, bits: int = 8, layout: str | None = None, overwrite: bool = False
+    value: LightFieldLike,
+    path: PathLike,
+    *,
+    bits: int | None = None,
+    layout: str | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Write a light field or an (H, W) disparity map. A failure or Ctrl-C leaves no half-written file.
 
@@ -83,7 +91,8 @@ def save(
         value: what to write. A `.pfm` file takes a map, or a light field that has one.
         path: an `.h5`, `.mat`, `.npy` or `.npz` file, which are exact; an image; a `.pfm` file; or, with no suffix, a
             folder of `view_RR_CC.png`.
-        bits: 8 or 16, for a folder, a PNG or a TIFF.
+        bits: 8 or 16, for a folder or an image. By default the light field's own, and 16 for floats; JPEG and BMP
+            hold only 8.
         layout: an image is a "mosaic" unless this says "macropixel". An `.h5` file can be "basiclfsr", and a `.mat`
             file "v7.3".
         overwrite: replace what is there. In a folder, only the views and the disparity map are replaced.
@@ -94,10 +103,12 @@ def save(
         disparity = value.disparity if isinstance(value, LightField) else torch.as_tensor(value)
         if disparity is None or disparity.ndim != 2:
             raise ValueError(f"{path} takes an (H, W) disparity map; write views to a folder or an .h5 file")
-        save_disparity(disparity, path, overwrite)
+        save_disparity(disparity, path, overwrite, isinstance(value, LightField) and value.disparity_estimated)
         return
     light_field = as_light_field(value)
     light_field.check_values()
+    light_field = replace(light_field, bits=bits or light_field.bits)
+    bits = _depth(light_field, path, kind)
     if kind == "folder":
         save_folder(light_field, path, bits)
         return
@@ -109,6 +120,25 @@ def save(
         else:
             writers = {"h5": save_generated if layout else save_h5, "npy": save_npy, "npz": save_npz}
             writers[kind](light_field, path, overwrite)
+
+
+def describe_saved(
+    light_field: LightField, path: PathLike, *, bits: int | None = None, layout: str | None = None
+) -> str:
+    """Say what `save` keeps of a light field, given these arguments."""
+    kind, target = format_of(path), as_path(path)
+    if kind == "pfm":
+        return f"a disparity map of {light_field.size[0]}x{light_field.size[1]}"
+    if layout == "basiclfsr":
+        return f"{LightField(generated_views(light_field, target)[0]).summary}, as luma at two sizes and blurred chroma"
+    parts = [(LightField(light_field.data) if kind in ("image", "npy") else light_field).summary]
+    if kind in ("folder", "image"):
+        parts.append(f"{bits or _depth(light_field, target, kind)} bits")
+    return ", ".join(parts)
+
+
+def _depth(light_field: LightField, path: Path, kind: str | None) -> int:
+    return 8 if kind == "image" and path.suffix.lower() not in DEEP_SUFFIXES else light_field.bits or 16
 
 
 def format_of(path: PathLike) -> str | None:
@@ -126,9 +156,11 @@ def check_source(path: PathLike) -> Path:
     return source
 
 
-def check_destination(path: PathLike, *, bits: int = 8, layout: str | None = None, overwrite: bool = False) -> str:
+def check_destination(
+    path: PathLike, *, bits: int | None = None, layout: str | None = None, overwrite: bool = False
+) -> str:
     """The format that `save` would write, or the error that it would raise."""
-    if bits not in (8, 16):
+    if bits not in (None, 8, 16):
         raise ValueError(f"bits (--bits) must be 8 or 16, got {bits}")
     target, kind = as_path(path), format_of(path)
     check_writable(target, overwrite)

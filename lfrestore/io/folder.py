@@ -2,46 +2,68 @@
 
 import configparser
 import itertools
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ..files import staging_folder
-from ..lightfield import LightField
+from ..files import replace_files, staging_folder, visible_entries
+from ..lightfield import LightField, bits_of
 from ..memory import allocate_views
 from ..progress import progress_bar
 from ..threads import for_each
 from .image import read_levels, write_image
 from .options import ReadOptions, damage_reported
-from .pfm import load_disparity, save_disparity
+from .pfm import is_estimate, load_disparity, save_disparity
 from .values import scale_into
-from .view_names import OWN_NAME, check_no_rival_views, find_views
+from .view_names import ViewFiles, check_no_rival_views, find_views, has_own_name, own_name, view_files
 
 _OWN_DISPARITY, _HCI_DISPARITY = "disparity.pfm", "gt_disp_lowres.pfm"
 
 
 def load_folder(folder: Path, options: ReadOptions) -> LightField:
-    paths = find_views(folder, options.grid, None if options.grid else _stated_grid(folder))
+    paths = _find(folder, options).rows
     rows, columns = options.window((len(paths), len(paths[0])), folder)
     paths = [row[columns] for row in paths[rows]]
     centre = paths[len(paths) // 2][len(paths[0]) // 2]
-    first = read_levels(centre)
+    central = read_levels(centre)
+    first = central.values
     data = allocate_views((len(paths), len(paths[0]), *first.shape), str(folder))
-    pixels = data.numpy()
+    pixels, depths = data.numpy(), set()
 
     def read(u: int, v: int) -> None:
-        view = first if paths[u][v] == centre else read_levels(paths[u][v])
-        # Grey may stand among colour: PNG optimisers store a black corner view that way.
+        view, white = central if paths[u][v] == centre else read_levels(paths[u][v])
+        # Grey may stand among colour, and 8 bits among 16: PNG optimisers store a black corner view that way.
         if view.shape[1:] != first.shape[1:] or len(view) > len(first):
             raise ValueError(
                 f"{paths[u][v]} is {_described(view)}, but {centre.name} is {_described(first)}; all views must match"
             )
-        scale_into(pixels[u, v], view, options.peak, paths[u][v])
+        scale_into(pixels[u, v], view, options.peak or white, paths[u][v])
+        depths.add(bits_of(view.dtype.name) or 0)
 
     _for_each_view(read, data.shape[:2], "reading")
-    maps = (load_disparity(folder / name) for name in (_OWN_DISPARITY, _HCI_DISPARITY) if (folder / name).is_file())
-    return LightField(data, next((found for found in maps if found.shape == first.shape[1:]), None))
+    light_field = LightField(data, bits=None if 0 in depths else max(depths))
+    for path in _disparity_files(folder):
+        if (disparity := load_disparity(path)).shape == light_field.size:
+            return replace(light_field, disparity=disparity, disparity_estimated=is_estimate(path))
+    return light_field
+
+
+def grid_is_guessed(folder: Path, options: ReadOptions) -> bool:
+    """Say whether nothing but the count of a running index makes a grid of the folder's images."""
+    return _find(folder, options).guessed
+
+
+def files_read(folder: Path) -> list[Path]:
+    """List the views and the true disparity that `load` takes from a folder."""
+    return view_files(folder) + [path for path in _disparity_files(folder) if not is_estimate(path)][:1]
+
+
+def files_replaced(folder: Path) -> list[Path]:
+    """List what saving into a folder replaces. Views of an earlier, larger grid would be read as part of the new."""
+    return [path for path in visible_entries(folder) if path.name == _OWN_DISPARITY or has_own_name(path)]
 
 
 def read_parameters(folder: Path) -> dict[str, str]:
@@ -62,26 +84,34 @@ def save_folder(light_field: LightField, folder: Path, bits: int) -> None:
         finished.mkdir()
 
         def write(u: int, v: int) -> None:
-            write_image(finished / f"view_{u + 1:02}_{v + 1:02}.png", light_field.data[u, v].numpy(force=True), bits)
+            write_image(finished / own_name(u, v), light_field.data[u, v].numpy(force=True), bits)
 
         _for_each_view(write, light_field.grid, "writing")
         if light_field.disparity is not None:
-            save_disparity(light_field.disparity, finished / _OWN_DISPARITY, overwrite=False)
-        if not folder.is_dir():
+            save_disparity(light_field.disparity, finished / _OWN_DISPARITY, False, light_field.disparity_estimated)
+        if folder.is_dir():
+            replace_files(folder, [path.name for path in files_replaced(folder)], finished)
+        else:
             finished.rename(folder)
-            return
-        names = {path.name for path in finished.iterdir()}
-        # Views of an earlier, larger grid would be read as part of this one.
-        stale = [
-            path
-            for path in folder.iterdir()
-            if path.name not in names
-            and (path.name == _OWN_DISPARITY or (OWN_NAME.fullmatch(path.name) and path.suffix == ".png"))
-        ]
-        for path in stale:
-            path.unlink()
-        for name in names:
-            (finished / name).replace(folder / name)
+
+
+def _find(folder: Path, options: ReadOptions) -> ViewFiles:
+    column_first = None
+    if options.axes is not None:
+        axes = re.fullmatch(r"(uv|vu|n)(c?hw|hwc)?", re.sub(r"[\s,]", "", options.axes.lower()))
+        if axes is None:
+            raise ValueError(
+                f'{folder}: for a folder, axes= (--axes) is "u v h w c" if its names count rows first, or "v u h w c" '
+                f"if they count columns first; got {options.axes!r}"
+            )
+        column_first = {"uv": False, "vu": True}.get(axes[1])
+    return find_views(folder, options.grid, None if options.grid else _stated_grid(folder), column_first)
+
+
+def _disparity_files(folder: Path) -> list[Path]:
+    """List them with HCI's first, since that one is sure to be true."""
+    entries = {path.name: path for path in visible_entries(folder)}
+    return [entries[name] for name in (_HCI_DISPARITY, _OWN_DISPARITY) if name in entries and entries[name].is_file()]
 
 
 def _stated_grid(folder: Path) -> tuple[int, int] | None:

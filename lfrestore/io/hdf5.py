@@ -1,5 +1,7 @@
 """HDF5 files: the arrays of one, whoever wrote it, and writing one."""
 
+import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,4 +61,10 @@ def write_hdf5(path: Path, overwrite: bool, fill: Callable[[h5py.File], None]) -
 def write_off_main_thread(path: Path, overwrite: bool, write: Callable[[Path], None]) -> None:
     """Atomically. On the main thread, Ctrl-C would land in a callback of h5py's, which swallows it."""
     with atomic_file(path, overwrite) as temporary:
-        for_each(write, [temporary])
+        try:
+            for_each(write, [temporary])
+        except (OSError, RuntimeError) as error:
+            # HDF5 has the system's error only in its text, and a file that then cannot be closed is a RuntimeError.
+            if number := re.search(r"errno = (\d+)", str(error)):
+                raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from None
+            raise

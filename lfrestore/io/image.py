@@ -1,25 +1,48 @@
 """Single images, as (C, H, W) arrays."""
 
 import io
+import re
+import struct
+import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
+import imagecodecs
 import numpy as np
-from PIL import PngImagePlugin, TiffImagePlugin
+from PIL import PngImagePlugin
 
 from ..files import PathLike, as_path
 from .options import damage_reported
+from .tiff import SIGNATURES, encode_tiff, read_tiff
 from .values import scale_into
 
-IMAGE_SUFFIXES = (".png", ".bmp", ".jpg", ".jpeg", ".tif", ".tiff")
-DEEP_SUFFIXES = (".png", ".tif", ".tiff")
+_TIFF_SUFFIXES, _JPEG_SUFFIXES, _NETPBM_SUFFIXES = (".tif", ".tiff"), (".jpg", ".jpeg"), (".ppm", ".pgm", ".pnm")
+DEEP_SUFFIXES = (".png", *_TIFF_SUFFIXES, *_NETPBM_SUFFIXES)
+IMAGE_SUFFIXES = (*DEEP_SUFFIXES, ".bmp", *_JPEG_SUFFIXES)
 
 _JPEG_QUALITY = 95
+_BAND_VALUES = 2**17
+_NETPBM_HEADER = re.compile(rb"P([2356])(?:(?:\s|#[^\r\n]*+)++(\d+)){3}")
+
+
+class Levels(NamedTuple):
+    """(C, H, W) pixels in their stored type, and the value of white if the file states one."""
+
+    values: np.ndarray
+    white: int | None = None
 
 
 def find_images(folder: PathLike) -> list[Path]:
-    """The images in `folder` and below it, in a fixed order."""
-    paths = sorted(path for path in as_path(folder).rglob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
+    """List the images in `folder` and below it, in a fixed order. Hidden files and folders are passed over."""
+    root = as_path(folder)
+    paths = sorted(
+        path
+        for path in root.rglob("*")
+        if path.suffix.lower() in IMAGE_SUFFIXES
+        and not any(part.startswith(".") or part in ("__MACOSX", "@eaDir") for part in path.relative_to(root).parts)
+        and not path.is_dir()
+    )
     if not paths:
         raise FileNotFoundError(f"no images ({', '.join(IMAGE_SUFFIXES)}) in {folder}")
     return paths
@@ -38,16 +61,18 @@ def decode(path: Path, content: bytes) -> np.ndarray:
     return pixels
 
 
-def encode(suffix: str, pixels: np.ndarray) -> memoryview:
-    quality = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY] if suffix.lower() in (".jpg", ".jpeg") else []
-    written, content = cv2.imencode(suffix, pixels, quality)
-    if not written:
-        raise ValueError(f"{suffix} cannot hold {pixels.shape[0]}x{pixels.shape[1]} pixels; write a folder")
-    return content.data
+def is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in SIGNATURES
 
 
-def read_levels(path: Path) -> np.ndarray:
-    """RGB or grey, in the type that is stored. Alpha is dropped."""
+def read_levels(path: Path) -> Levels:
+    """Read RGB or grey. Alpha is dropped."""
+    if is_tiff(path):
+        tiff = read_tiff(path)
+        if tiff.images.ndim > 3:
+            raise ValueError(f"{path} is a stack of pages, where one image was expected; give it as an input by itself")
+        return Levels(tiff.images, tiff.white)
     content = path.read_bytes()
     grey = False
     if content.startswith(b"\x89PNG"):
@@ -56,31 +81,63 @@ def read_levels(path: Path) -> np.ndarray:
             grey = content[25] == 4  # Grey with alpha, which OpenCV turns into colour.
             png.verify()
     planes = np.stack(cv2.split(decode(path, content))[::-1])
-    if content.startswith((b"II", b"MM")):
-        second = cv2.imdecodemulti(np.frombuffer(content, np.uint8), cv2.IMREAD_GRAYSCALE, range=(1, 2))[1]
-        if second and second[0].shape == planes.shape[1:]:  # A smaller page is a thumbnail.
-            raise ValueError(f"{path} is a stack of pages; save each view as an image of its own, or all as one array")
-    if content.startswith((b"II", b"MM")) and planes.dtype == np.uint8:
-        with damage_reported(path, "a TIFF"), TiffImagePlugin.TiffImageFile(io.BytesIO(content)) as tiff:
-            if tiff.mode == "RGBA":  # OpenCV has multiplied its colours by alpha.
-                return np.moveaxis(np.asarray(tiff), -1, 0)[:3]
-    return planes[:1] if grey else planes
+    header = _NETPBM_HEADER.match(content)
+    # OpenCV scales 8-bit samples that are written as text, and no others.
+    stated = header and (header[1] in b"56" or planes.dtype != np.uint8)
+    return Levels(planes[:1] if grey else planes, int(header[2]) if header and stated else None)
 
 
 def read_image(path: Path) -> np.ndarray:
     """RGB or grey, as float32 in [0, 1]."""
-    levels = read_levels(path)
+    levels, white = read_levels(path)
     image = np.empty(levels.shape, np.float32)
-    scale_into(image, levels, None, path)
+    scale_into(image, levels, white, path)
     return image
 
 
-def encode_image(suffix: str, image: np.ndarray, bits: int = 8) -> memoryview:
-    """Clamp, round and encode."""
-    levels = image.clip(0, 1)
-    levels *= 2**bits - 1
-    return encode(suffix, cv2.merge(list(np.rint(levels, out=levels).astype(f"uint{bits}")[::-1])))
+def encode_image(suffix: str, image: np.ndarray, bits: int = 8, comment: str | None = None) -> bytes | memoryview:
+    """Clamp, round and encode. An ASCII `comment` goes in the header or, for want of a place there, at the end."""
+    suffix, pixels = suffix.lower(), _quantized(image, bits)
+    if suffix in _TIFF_SUFFIXES:
+        return encode_tiff(pixels, comment)
+    if (suffix, len(image)) in ((".ppm", 1), (".pgm", 3)):
+        raise ValueError(".ppm files hold RGB and .pgm files grey; write the other, or a PNG")
+    if suffix == ".png":
+        # On photographs, run-length coding is as small as deflate's search for matches, in less time.
+        codes = imagecodecs.PNG
+        content = imagecodecs.png_encode(pixels, level=1, strategy=codes.STRATEGY.RLE, filter=codes.FILTER.UP)
+    else:
+        quality = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY] if suffix in _JPEG_SUFFIXES else []
+        written, encoded = cv2.imencode(suffix, pixels[..., ::-1], quality)
+        if not written:
+            raise ValueError(f"{suffix} cannot hold {pixels.shape[0]}x{pixels.shape[1]} pixels; write a folder")
+        content = encoded.tobytes()
+    return bytes(content) if comment is None else _with_comment(suffix, bytes(content), comment.encode("ascii"))
 
 
-def write_image(path: Path, image: np.ndarray, bits: int = 8) -> None:
-    path.write_bytes(encode_image(path.suffix, image, bits))
+def write_image(path: Path, image: np.ndarray, bits: int = 8, comment: str | None = None) -> None:
+    path.write_bytes(encode_image(path.suffix, image, bits, comment))
+
+
+def _quantized(image: np.ndarray, bits: int) -> np.ndarray:
+    """Turn (C, H, W) floats into (H, W, C) levels, by bands that stay within the cache."""
+    pixels = np.empty((*image.shape[1:], len(image)), f"uint{bits}")
+    rows = max(1, _BAND_VALUES // pixels[0].size)
+    for top in range(0, len(pixels), rows):
+        band = image[:, top : top + rows].clip(0, 1)
+        band *= 2**bits - 1
+        cv2.merge(list(np.rint(band, out=band).astype(pixels.dtype, order="C")), pixels[top : top + rows])
+    return pixels
+
+
+def _with_comment(suffix: str, content: bytes, text: bytes) -> bytes:
+    if suffix == ".png":
+        chunk = b"tEXtComment\0" + text  # After the signature and IHDR.
+        at, added = 33, struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    elif suffix in _JPEG_SUFFIXES:  # A COM segment, after JFIF's.
+        at, added = 4 + int.from_bytes(content[4:6]), b"\xff\xfe" + struct.pack(">H", len(text) + 2) + text
+    elif suffix in _NETPBM_SUFFIXES:
+        at, added = 3, b"# " + text + b"\n"
+    else:
+        at, added = len(content), text
+    return content[:at] + added + content[at:]

@@ -1,5 +1,6 @@
 """MATLAB's `.mat` files, v5 and v7.3."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
@@ -34,7 +35,25 @@ def load_mat(path: Path, options: ReadOptions) -> LightField:
 
     with damage_reported(path, "a MATLAB"):
         variables = scipy.io.whosmat(str(path))
-    return load_arrays(path, {entry[0]: stored(*entry) for entry in variables if entry[2] in _NUMBERS}, options)
+    arrays = {entry[0]: stored(*entry) for entry in variables if entry[2] in _NUMBERS}
+    structs = [name for name, _, kind in variables if kind == "struct"]
+    if structs and (options.key or USUAL_KEY) not in arrays:  # Their fields show only once they are decoded.
+        check_room(path.stat().st_size, str(path), "save it in parts")
+        with damage_reported(path, "a MATLAB"):
+            decoded = scipy.io.loadmat(str(path), variable_names=structs, mat_dtype=True)
+            arrays.update(field for name in structs for field in _fields(name, decoded[name]))
+    return load_arrays(path, arrays, options)
+
+
+def _fields(name: str, value: object) -> Iterator[tuple[str, StoredArray]]:
+    """List the numeric arrays within a struct, by the paths that they would have in a v7.3 file."""
+    if not isinstance(value, np.ndarray):
+        return
+    if value.dtype.kind in "uif":
+        yield name, StoredArray(value.shape, value.dtype, value.__getitem__)
+    for field in value.dtype.names or ():
+        for number, element in enumerate(value[field].ravel("F"), 1):
+            yield from _fields(f"{name}/{field}" if value.size == 1 else f"{name}/{number}/{field}", element)
 
 
 def save_mat(light_field: LightField, path: Path, layout: str | None, overwrite: bool) -> None:

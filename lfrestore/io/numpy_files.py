@@ -7,14 +7,14 @@ import numpy as np
 
 from ..files import atomic_file
 from ..lightfield import LightField
-from .arrays import USUAL_KEY, StoredArray, load_arrays, read_views, usual_arrays
+from .arrays import USUAL_KEY, StoredArray, load_array, load_arrays, usual_arrays
 from .options import ReadOptions, damage_reported
 
 
 def load_npy(path: Path, options: ReadOptions) -> LightField:
     with damage_reported(path, "a NumPy"):
         mapped = np.lib.format.open_memmap(path, "r")
-    return LightField(read_views(path, StoredArray(mapped.shape, mapped.dtype, mapped.__getitem__), options))
+    return load_array(path, StoredArray(mapped.shape, mapped.dtype, mapped.__getitem__), options)
 
 
 def load_npz(path: Path, options: ReadOptions) -> LightField:

@@ -27,6 +27,8 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.grid is not None and (np.shape(self.grid) != (2,) or min(self.grid) < 1):
             raise ValueError(f"grid= (--grid) must be a pair (U, V) of positive numbers, got {self.grid!r}")
+        if self.grid is not None:
+            object.__setattr__(self, "grid", tuple(self.grid))
         if self.layout not in (None, *IMAGE_LAYOUTS):
             raise unknown_name("layout", str(self.layout), IMAGE_LAYOUTS)
         if self.peak is not None and not 0 < self.peak < np.inf:
@@ -35,7 +37,7 @@ class ReadOptions:
     def window(self, grid: tuple[int, int], path: Path) -> tuple[slice, slice]:
         """The rows and columns to read, of a file that holds `grid`."""
         with named(path):
-            if self.grid is not None and tuple(self.grid) != grid:
+            if self.grid is not None and self.grid != grid:
                 raise ValueError(f"it holds a {grid[0]}x{grid[1]} grid, not {self.grid}; leave grid= (--grid) out")
             return central_slices(grid, self.views)
 

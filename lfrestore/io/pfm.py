@@ -7,7 +7,10 @@ import torch
 from torch import Tensor
 
 from ..files import PathLike, as_path, atomic_file
-from .image import decode, encode
+from .image import decode
+
+# PFM has no room for a comment, so an estimate spells the header's -1 its own way, which any reader takes for -1.
+_ESTIMATE_SCALE = b"-1.0e0"
 
 
 def load_disparity(path: PathLike) -> Tensor:
@@ -19,6 +22,14 @@ def load_disparity(path: PathLike) -> Tensor:
     return torch.from_numpy(pixels)
 
 
-def save_disparity(disparity: Tensor, path: Path, overwrite: bool) -> None:
+def is_estimate(path: Path) -> bool:
+    """Say whether a `.pfm` file was saved as an estimate."""
+    with path.open("rb") as file:
+        return _ESTIMATE_SCALE in file.read(64).split(b"\n")[2:3]
+
+
+def save_disparity(disparity: Tensor, path: Path, overwrite: bool, estimated: bool = False) -> None:
+    height, width = disparity.shape
+    header = b"Pf\n%d %d\n%b\n" % (width, height, _ESTIMATE_SCALE if estimated else b"-1")
     with atomic_file(path, overwrite) as temporary:
-        temporary.write_bytes(encode(".pfm", disparity.float().contiguous().numpy(force=True)))
+        temporary.write_bytes(header + disparity.float().numpy(force=True)[::-1].astype("<f4").tobytes())
