@@ -4,6 +4,7 @@ import re
 import signal
 import threading
 
+import h5py
 import pytest
 import torch
 
@@ -184,7 +185,7 @@ def test_help_has_an_example(run, command):
         ("restore scene", "Missing option"),
         ("view scene -o page.png", "as an .html file"),
         ("restor scene", "No such command"),
-        ("restore scene absent -o out", "no file or folder at absent"),
+        ("restore absent -o out", "no file or folder at absent"),
         ("restore scene -o scene", "--overwrite"),
         ("restore scene -o out --model oht_x", "did you mean"),
         ("restore scene -o out --model oht_s", "no weights ship"),
@@ -220,3 +221,101 @@ def test_errors_are_one_line_and_write_nothing(run, tmp_path, line, message):
     status, _, error = run(line)
     assert status != 0 and message in error and error.count("\n") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["scene"]
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "convert in.h5 out",
+        "degrade in.h5 -o out --scale 2",
+        "degrade in.h5 -o out --water II",
+        "restore in.h5 -o out --model bicubic",
+    ],
+)
+def test_commands_write_the_depth_that_came_in(run, line, bits):
+    run(f"convert scene deep --bits {bits}"), run("convert deep in.h5")
+    assert f"{bits} bits" in run(line)[1] and lfr.load("out").bits == bits
+
+
+@pytest.mark.parametrize(
+    "out", ["a", "a.h5", "a.mat", "a.npz", "a.npy", "a.png", "SR_2x3_3x/a.h5 --out-layout basiclfsr"]
+)
+def test_convert_describes_what_reads_back(run, out):
+    said = run(f"convert scene {out}")[1].split(": ")[1]
+    loaded = lfr.load(out.split()[0])
+    assert said.startswith(loaded.summary) and ("disparity" in said) == (loaded.disparity is not None)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "degrade scene -o ./scene/ --scale 4",
+        "convert link scene --views 1x1",
+        "convert scene scene/view_01_01.png",
+        "convert scene/view_01_01.png scene",
+        "restore scene/view_01_01.png scene/view_01_02.png -o scene --model bicubic",
+        "disparity scene -o scene/disparity.pfm",
+    ],
+)
+def test_a_refusal_says_that_the_input_would_be_lost(run, tmp_path, line):
+    (tmp_path / "link").symlink_to("scene")
+    status, _, error = run(line)
+    assert status == 1 and "the input" in error
+
+
+def test_a_saved_estimate_is_not_scored_against(run):
+    run("convert scene plain.npy"), run("convert plain.npy plain")
+    assert run("disparity plain -o plain/disparity.pfm")[0] == 0
+    status, printed, _ = run("disparity plain -o again.pfm")
+    assert status == 0 and "BadPix" not in printed and "estimated" in run("info plain")[1]
+
+
+def test_missing_inputs_do_not_stop_the_others(run, tmp_path):
+    status, _, error = run("restore absent gone.png scene -o out --model bicubic")
+    assert status == 1 and "2 of 3 inputs" in error and [path.name for path in tmp_path.glob("out/*")] == ["scene"]
+
+
+def test_inputs_of_one_name_are_told_apart_by_folder_and_suffix(run, tmp_path):
+    results = {"set/a/lf.h5": "a/lf_h5", "set/a/lf.npy": "a/lf_npy", "set/b/lf.h5": "b/lf", "set/b.h5": "b"}
+    for level, source in enumerate(results):
+        lfr.save(torch.full((1, 2, 1, 8, 8), level / 4), source)
+    assert run(f"restore {' '.join(results)} -o out --model bicubic")[0] == 0
+    assert [round(4 * float(lfr.load(f"out/{name}").data.mean())) for name in results.values()] == [0, 1, 2, 3]
+
+
+def test_a_batch_keeps_photographs_and_quilts_as_images(run, tmp_path):
+    run("convert scene mosaic.png"), run("convert scene q_qs3x1a1.1.jpg --views 1x3")
+    assert run("restore mosaic.png q_qs3x1a1.1.jpg scene/view_01_01.png -o out --model bicubic")[0] == 0
+    grids = {path.name: lfr.load(path).grid for path in tmp_path.glob("out/*")}
+    assert grids == {"mosaic": (2, 3), "q_qs3x1a1.1.png": (1, 3), "view_01_01.png": (1, 1)}
+
+
+def test_photographs_in_hidden_folders_are_left_alone(run, tmp_path):
+    for name in ("a.png", "trip/b.png", ".ipynb_checkpoints/a-checkpoint.png", "trip/.cache/x/c.png"):
+        lfr.save(torch.rand(1, 1, 3, 8, 8), f".photos/{name}")
+    assert run("restore .photos --grid 1x1 -o out --model gray_world")[0] == 0
+    assert sorted(path.name for path in tmp_path.glob("out/*")) == ["a.png", "b.png"]
+
+
+def test_an_unforeseen_error_is_one_line_unless_asked(run, monkeypatch):
+    monkeypatch.setattr(lfr.inference, "restore", lambda *_, **__: {}["key"])
+    status, _, error = run("restore scene -o out --model bicubic")
+    assert status == 1 and error.count("\n") == 1 and "KeyError at" in error and "test_cli.py" in error
+    assert "Traceback" in run("--traceback restore scene -o out --model bicubic")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("info ~nobody-of-this-name/scene", "no file or folder"),
+        ("convert scene loop", "leads nowhere"),
+        ("convert scene loop/a.h5", "not a writable folder"),
+        ("info version.h5", "a number was expected"),
+    ],
+)
+def test_odd_paths_and_headers_get_their_own_error(run, tmp_path, line, message):
+    (tmp_path / "loop").symlink_to("loop")
+    with h5py.File("version.h5", "w") as file:
+        file.attrs["lfrestore_format_version"] = "one"
+    assert message in run(line)[2]

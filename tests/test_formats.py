@@ -214,3 +214,79 @@ def test_we_generate_what_basiclfsr_generates(real_data, tmp_path, scene):
             np.testing.assert_allclose(written[key], expected[key], atol=2e-6)
     height, width = lfr.load(theirs).size
     assert lfr.metrics.psnr(lfr.load(theirs), source.data[..., :height, :width], luma=False) > 30
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_weight_after_one_channel_is_dropped_too(tmp_path, name):
+    WRITERS[name](tmp_path / name, LF=UVHWC[..., :2])
+    torch.testing.assert_close(lfr.load(tmp_path / name).data, EXPECTED[:, :, :1])
+    torch.testing.assert_close(lfr.LightField.from_array(UVHWC[..., :2], "u v h w c").data, EXPECTED[:, :, :1])
+
+
+@pytest.mark.parametrize("name", ["v5.mat", "v73.mat"])
+@pytest.mark.parametrize("key", [None, "scene", "scene.capture.LF", "scene/capture/LF"])
+def test_a_light_field_within_a_struct(tmp_path, name, key):
+    capture = {"LF": UVHWC, "disparity": np.ones((9, 11)), "camera": "Illum"}
+    WRITERS[name](tmp_path / name, scene={"capture": capture, "focus": 1.0}, gain=np.ones(3))
+    loaded = lfr.load(tmp_path / name, key=key)
+    torch.testing.assert_close((loaded.data, loaded.disparity), (EXPECTED, torch.ones(9, 11)))
+
+
+@pytest.mark.parametrize("key", ["yard", "/yard/", "yard/LF"])
+def test_each_scene_of_an_h5_file_has_its_own_disparity(tmp_path, key):
+    maps = {"disparity": np.zeros((9, 11)), "yard/disparity": np.ones((9, 11))}
+    write_h5(tmp_path / "f.h5", **{"hall/LF": ~UVHWC, "yard/LF": UVHWC}, **maps)
+    with pytest.raises(ValueError, match=r"hall/LF .* yard/LF .*--key"):
+        lfr.load(tmp_path / "f.h5")
+    loaded = lfr.load(tmp_path / "f.h5", key=key)
+    torch.testing.assert_close((loaded.data, loaded.disparity), (EXPECTED, torch.ones(9, 11)))
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_scenes_along_a_first_axis_are_taken_by_number(tmp_path, name):
+    WRITERS[name](tmp_path / name, LF=np.stack([~UVHWC, UVHWC]), disparity=np.arange(2.0).repeat(99).reshape(2, 9, 11))
+    for key in (None, "LF/2"):
+        with pytest.raises(ValueError, match=r"2 scenes.*LF/0 to LF/1"):
+            lfr.load(tmp_path / name, key=key)
+    for key in ("LF/1", "1"):
+        loaded = lfr.load(tmp_path / name, key=key, views=(2, 3))
+        torch.testing.assert_close((loaded.data, loaded.disparity), (EXPECTED[1:3, 1:4], torch.ones(9, 11)))
+
+
+@pytest.mark.parametrize("order", ["cwhvu", "hwuvc", "hwcuv", "uhvwc", "whvu", "hwuv", "nhwc", "hwcn", "nhw", "hwn"])
+def test_advice_on_axes_names_the_true_order_and_only_those_that_load(tmp_path, order):
+    lengths = {"u": 5, "v": 5, "n": 25, "h": 40, "w": 48, "c": 3}
+    np.save(tmp_path / "f.npy", np.zeros([lengths[axis] for axis in order], np.uint8))
+    with pytest.raises(ValueError, match=" ".join(order)) as error:
+        lfr.load(tmp_path / "f.npy")
+    for advised in str(error.value).split('"')[1::2]:
+        if "n" not in advised or advised == " ".join(order):
+            loaded = lfr.load(tmp_path / "f.npy", axes=advised)
+            assert max(loaded.grid) <= min(loaded.size)
+
+
+@pytest.mark.parametrize("estimated", [False, True])
+@pytest.mark.parametrize(
+    ("name", "layout"), [("v", None), ("f.h5", None), ("f.npz", None), ("f.mat", None), ("f.mat", "v7.3")]
+)
+def test_an_estimate_is_still_one_when_read_back(tmp_path, name, layout, estimated):
+    original = lfr.LightField(EXPECTED, torch.randn(9, 11), disparity_estimated=estimated)
+    lfr.save(original, tmp_path / name, layout=layout)
+    loaded = lfr.load(tmp_path / name)[:, :, 1:]
+    assert torch.equal(loaded.disparity, original.disparity[1:]) and (loaded.true_disparity is None) == estimated
+
+
+@pytest.mark.parametrize(
+    ("name", "layout"), [("v", None), ("f.h5", None), ("f.mat", None), ("f.mat", "v7.3"), ("f.tif", None)]
+)
+def test_a_full_disk_is_an_os_error_and_keeps_the_old_file(tmp_path, name, layout):
+    resource = pytest.importorskip("resource")
+    lfr.save(EXPECTED, tmp_path / name, layout=layout)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (8000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            lfr.save(torch.rand(2, 3, 3, 64, 64), tmp_path / name, layout=layout, overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert lfr.load(tmp_path / name).grid == (4, 5) and len(list(tmp_path.iterdir())) == 1

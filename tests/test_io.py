@@ -1,3 +1,6 @@
+import itertools
+import shutil
+import signal
 import struct
 import tempfile
 from pathlib import Path
@@ -11,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import lfrestore as lfr
+from lfrestore.files import staging_folder
 from lfrestore.io import folder as folder_format
 
 
@@ -237,3 +241,64 @@ def test_an_interrupted_save_changes_nothing(tmp_path, monkeypatch, existing):
 def test_real_folders(real_data, scene, grid, size):
     loaded = lfr.load(real_data / "scenes" / scene)
     assert (loaded.grid, loaded.size, loaded.disparity is not None) == (grid, size, scene == "cotton")
+
+
+def test_axes_says_that_a_folders_names_count_columns_first(tmp_path):
+    write_views(tmp_path, [f"{v:03}_{u:03}.png" for u, v in np.ndindex(2, 3)])
+    assert places(lfr.load(tmp_path, axes="v u h w c")) == [[0, 1, 2], [3, 4, 5]]
+    assert places(lfr.load(tmp_path, axes="vuhwc", grid=(2, 3), views=(1, 3))) == [[3, 4, 5]]
+    with pytest.raises(ValueError, match="for a folder"):
+        lfr.load(tmp_path, axes="h w u v c")
+
+
+def test_hcis_truth_outranks_a_map_saved_beside_it(tmp_path):
+    lfr.save(light_field(), tmp_path)
+    lfr.save(truth := torch.randn(5, 7), tmp_path / "gt_disp_lowres.pfm")
+    assert torch.equal(lfr.load(tmp_path).true_disparity, truth)
+
+
+def before_each_move(monkeypatch, action):
+    for name in ("rename", "replace", "unlink", "rmdir"):
+        real = getattr(Path, name)
+        monkeypatch.setattr(Path, name, lambda *a, real=real, **k: (action(), real(*a, **k))[1])
+
+
+def same(first, second):
+    return torch.equal(first.data, second.data) and torch.equal(first.disparity, second.disparity)
+
+
+@pytest.mark.parametrize("grid", [(1, 2), (2, 3), (3, 3)])
+def test_a_kill_at_any_moment_of_an_overwrite_leaves_the_old_or_the_new(tmp_path, monkeypatch, grid):
+    lfr.save(light_field(), tmp_path / "out")
+    (tmp_path / "out/notes.txt").write_text("mine")
+    old, copies = lfr.load(tmp_path / "out"), []
+    old_files = {path.read_bytes() for path in tmp_path.glob("out/*.png")}
+    with monkeypatch.context() as patch:
+        before_each_move(patch, lambda: copies.append(shutil.copytree(tmp_path / "out", tmp_path / str(len(copies)))))
+        lfr.save(light_field(grid), tmp_path / "out", overwrite=True)
+    new = lfr.load(tmp_path / "out")
+    is_new = [same(lfr.load(left), new) for left in copies]
+    assert is_new == sorted(is_new) and not is_new[0] and is_new[-1]
+    for left, replaced in zip(copies, is_new, strict=True):
+        assert replaced or same(lfr.load(left), old)
+        assert len({path.read_bytes() in old_files for path in left.glob("*.png")}) < 2  # What other programs see.
+        lfr.save(old[:1, :1], left, overwrite=True)
+        assert sorted(path.name for path in left.glob("[!.]*")) == ["notes.txt", "view_01_01.png"]
+
+
+@pytest.mark.parametrize("moment", range(0, 18, 2))
+def test_ctrl_c_at_any_moment_of_an_overwrite_leaves_a_whole_folder(tmp_path, monkeypatch, moment):
+    lfr.save(light_field(), tmp_path)
+    old, new, moves = lfr.load(tmp_path), light_field((3, 2)), itertools.count()
+    before_each_move(monkeypatch, lambda: next(moves) == moment and signal.default_int_handler(signal.SIGINT, None))
+    with pytest.raises(KeyboardInterrupt):
+        lfr.save(new, tmp_path, overwrite=True)
+    assert same(left := lfr.load(tmp_path), old) or torch.allclose(left.data, new.data, atol=1e-5)
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_files_are_staged_with_the_permissions_of_any_new_folder(tmp_path):
+    """On Windows, they would keep those of an owner-only folder after leaving it."""
+    (tmp_path / "plain").mkdir()
+    with staging_folder(tmp_path) as folder:
+        assert folder.stat().st_mode == (tmp_path / "plain").stat().st_mode

@@ -119,3 +119,15 @@ def test_type_and_container_do_not_change_how_axes_and_values_are_read(convert):
         as_light_field(convert(views.permute(3, 4, 0, 1, 2)))
     with pytest.raises(ValueError, match=r"in \[0, 1\]"):
         as_light_field(convert(255 * views))
+
+
+@pytest.mark.parametrize("size", [16, 96])
+def test_scale_is_judged_by_most_values(size):
+    clean = torch.rand(2, 3, 3, size, size)
+    hot, sparse = clean.clone(), clean * 255 * (torch.rand_like(clean) < 0.05)
+    hot[0, 0, 0, 0, 0] = 900
+    for fine in (clean + torch.randn_like(clean) * 0.6, torch.randn_like(clean) * 0.4, hot, clean * 0):
+        assert torch.equal(LightField.from_array(fine).data, fine)
+    for wrong in (clean * 255, clean * 2 - 1, sparse, sparse + 1e-3):
+        with pytest.raises(ValueError, match=r"in \[0, 1\]"):
+            LightField.from_array(wrong)

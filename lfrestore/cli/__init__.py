@@ -1,6 +1,7 @@
 """The `lfrestore` program. Commands import torch when they run, so that help is instant."""
 
 import inspect
+import io
 import os
 import signal
 import sys
@@ -12,9 +13,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..errors import USER_ERRORS
-from . import bench, demo, files, inference, models, view
-from .errors import print_error
+from . import bench, demo, errors, files, inference, models, view
 from .options import with_flag_groups
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -38,8 +37,13 @@ for command in (
 
 
 @app.callback(invoke_without_command=True)
-def overview(context: typer.Context, version: Annotated[bool, typer.Option("--version")] = False) -> None:
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version")] = False,
+    traceback: Annotated[bool, typer.Option("--traceback", help="Show where an error came from.")] = False,
+) -> None:
     """Restore 4-D light fields. Start with: lfrestore demo"""
+    errors.show_tracebacks = traceback
     if version or context.invoked_subcommand is None:
         print(f"lfrestore {__version__}" if version else context.get_help())
         raise typer.Exit
@@ -50,6 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         # Each layer allocates tens of megabytes, and faulting those in as small pages takes much of a CPU's time.
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not fail a finished job.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A job that a scheduler ends cleans up as after Ctrl-C.
     on_termination = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -57,8 +63,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             warnings.filterwarnings("always", module="lfrestore")  # For each input, and not the first alone.
             warnings.showwarning = lambda message, *_, **__: print(f"lfrestore: note: {message}", file=sys.stderr)
             status = app(arguments, prog_name="lfrestore", standalone_mode=False)
-    except (typer.TyperException, *USER_ERRORS) as error:
-        print_error(error)
+    except Exception as error:
+        errors.print_error(error)
         status = getattr(error, "exit_code", 1)
     finally:
         signal.signal(signal.SIGTERM, on_termination)

@@ -1,44 +1,17 @@
-"""Several inputs in one command: where each goes, and working through them."""
+"""Several inputs in one command: working through them."""
 
-import os
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import USER_ERRORS
-from ..files import given_name
 from .errors import print_error
-from .options import Reading
 
 if TYPE_CHECKING:
     from ..lightfield import LightField
 
 _Run = Callable[["LightField"], "LightField"]
-
-
-def destinations(inputs: list[Path], out: str, reading: Reading) -> dict[str, Path]:
-    """Each output path with its input."""
-    from ..io.dispatch import format_of
-    from ..io.image import find_images
-    from ..io.packed import is_lytro
-
-    if reading.keywords()["grid"] == (1, 1) and any(source.is_dir() for source in inputs):
-        inputs = [photo for source in inputs for photo in (find_images(source) if source.is_dir() else [source])]
-    elif len(inputs) == 1:
-        return {out: inputs[0]}
-    if format_of(out) not in ("folder", None):
-        raise ValueError(f"{len(inputs)} inputs need a folder for OUT, got {out}")
-    jobs: dict[str, Path] = {}
-    names: dict[str, Path] = {}
-    for source in inputs:
-        name = given_name(source) if source.is_dir() else source.stem
-        if name.casefold() in names:  # Many file systems ignore case.
-            raise ValueError(f"{names[name.casefold()]} and {source} would both be written to {name}; run them apart")
-        is_photo = format_of(source) == "image" and reading.layout is None and not is_lytro(source)
-        names[name.casefold()] = jobs[f"{Path(out, name)}{'.png' if is_photo else os.sep}"] = source
-    return jobs
 
 
 def work_through(
@@ -59,7 +32,7 @@ def work_through(
             source, restored = jobs[destination], None
             try:
                 restored = _run_by_name(run, reading.result(), source)
-            except USER_ERRORS as error:
+            except Exception as error:
                 print_error(error, "" if reading.exception() else f"{source}: ")
                 failed.append(str(source))
             if written is not None:

@@ -32,19 +32,18 @@ def degrade(
 
     Example: lfrestore degrade scenes/cotton -o cotton_small --scale 4
     """
-    from .. import LightField, data, io, ops
+    from .. import LightField, data, ops
 
     if (scale is None) == (water is None) or (water is None and (depth is not None or distance is not None)):
         raise ValueError("pass either --scale N, or --water TYPE with --depth and --distance if you wish")
     settings = None if water is None else data.Water(water, depth, distance)
-    io.check_destination(out, **writing.keywords(out, reading))
+    writing.check({out: source}, reading)
     scene = reading.read(source)
     if settings is None:
-        degraded = LightField(ops.resize(scene.data, 1 / (scale or 1)))
+        degraded = LightField(ops.resize(scene.data, 1 / (scale or 1)), bits=scene.bits)
     else:
         degraded = data.add_water(scene, settings, seed=seed)
-    io.save(degraded, out, **writing.keywords(out, reading))
-    print(f"Wrote {out}: {degraded.summary}")
+    writing.write(degraded, out, reading)
 
 
 def convert(
@@ -58,12 +57,8 @@ def convert(
 
     Example: lfrestore convert scenes/cotton cotton.mat --views 5x5
     """
-    from .. import io
-
-    io.check_destination(out, **writing.keywords(out, reading))
-    light_field = reading.read(source)
-    io.save(light_field, out, **writing.keywords(out, reading))
-    print(f"Wrote {out}: {light_field.summary}")
+    writing.check({out: source}, reading)
+    writing.write(reading.read(source), out, reading)
 
 
 def info(source: Input, *, reading: Reading) -> None:
@@ -74,10 +69,10 @@ def info(source: Input, *, reading: Reading) -> None:
     from .. import inference, io
 
     light_field = reading.read(source)
-    print(f"{source}: {light_field.summary}")
+    print(f"{source}: {light_field.summary}, {f'{light_field.bits} bits' if light_field.bits else 'floats'}")
     found = inference.survey(light_field)
     if found.disparity is not None:
-        kind = "estimated" if light_field.disparity is None else "as stored"
+        kind = "estimated" if light_field.true_disparity is None else "as stored"
         print(f"  disparity:   mostly {found.disparity[0]:.2f} to {found.disparity[1]:.2f} pixels a view, {kind}")
     if {"disp_min", "disp_max"} <= (stated := io.read_parameters(source)).keys():
         print(f"               parameters.cfg gives {stated['disp_min']} to {stated['disp_max']}")

@@ -1,12 +1,13 @@
 """`lfrestore restore` and `lfrestore disparity`."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from .batch import destinations, work_through
+from .batch import work_through
 from .choosing import trained_model
 from .options import (
     INPUT_HELP,
@@ -26,9 +27,10 @@ from .options import (
     Weights,
     Writing,
 )
+from .outputs import check_inputs_are_kept, destinations
 
 if TYPE_CHECKING:
-    from ..lightfield import LightField
+    pass
 
 
 def restore(
@@ -57,7 +59,8 @@ def restore(
 
     Example: lfrestore restore scenes/cotton -o cotton_x4 --model oht_t --scale 4 --views 5x5
     """
-    from .. import inference, io, origin
+    from .. import inference, origin
+    from ..io.dispatch import format_of
 
     if steps is not None and not all(step.strip().isdecimal() for step in steps.split(",")):
         raise ValueError(f"--steps takes whole numbers with commas between, as in 500,300,100; got {steps!r}")
@@ -66,20 +69,12 @@ def restore(
     if origin.spec_of(network).task == "disparity":
         raise ValueError("this model estimates disparity; run it with `lfrestore disparity`")
     jobs = destinations(inputs, out, reading)
-    for destination, source in jobs.items():
-        found = io.check_source(source)
-        if not writing.overwrite and Path(destination).resolve() == found.resolve():
-            raise FileExistsError(
-                f"{destination} is the input itself; choose another path, or lose it with --overwrite"
-            )
-        if io.check_destination(destination, **writing.keywords(destination, reading)) == "pfm":
-            raise ValueError(f"{destination} would hold a disparity map; write views to a folder or an .h5 file")
-
-    def write(restored: "LightField", destination: str) -> None:
-        io.save(restored, destination, **writing.keywords(destination, reading))
-        print(f"Wrote {destination}: {restored.summary}")
+    if format_of(out) == "pfm":
+        raise ValueError(f"{out} would hold a disparity map; write views to a folder or an .h5 file")
+    writing.check(jobs, reading)
 
     read = partial(reading.read, to_enlarge=origin.spec_of(network).task == "super_resolution")
+    write = partial(writing.write, reading=reading)
     run = partial(inference.restore, model=network, device=device, precision=precision, tile=tile, seed=seed)
     work_through(jobs, read, partial(run, orientation=orientation, self_ensemble=self_ensemble), write)
 
@@ -93,7 +88,7 @@ def disparity(
     weights: Weights = None,
     limits: Annotated[
         tuple[float, float] | None,
-        Option("--range", metavar="MIN MAX", help="What plane_sweep searches: -8 8 by default."),
+        Option("--range", metavar="MIN MAX", help="What plane_sweep searches. By default it is found from the views."),
     ] = None,
     device: Device = None,
     precision: Precision = None,
@@ -113,6 +108,8 @@ def disparity(
 
     if Path(out).suffix.lower() != ".pfm":
         raise ValueError(f"a disparity map is written as .pfm, got {out}")
+    if not overwrite:
+        check_inputs_are_kept([source], [out])
     io.check_destination(out, overwrite=overwrite)
     if limits is not None and (weights is not None or model not in (None, "plane_sweep")):
         raise ValueError("--range is for plane_sweep; a trained model keeps the range that it learnt")
@@ -121,11 +118,12 @@ def disparity(
     if origin.spec_of(network).task != "disparity":
         raise ValueError(f"this model estimates no disparity; use {' or '.join(list_models('disparity'))}")
     light_field = reading.read(source)
-    estimate = inference.restore(
+    result = inference.restore(
         light_field, network, device=device, precision=precision, tile=tile, orientation=orientation
-    ).disparity
+    )
+    estimate = result.disparity
     assert estimate is not None
-    io.save(estimate, out, overwrite=overwrite)
+    io.save(replace(result, disparity_estimated=True), out, overwrite=overwrite)
     print(f"Wrote {out}: disparity from {estimate.min():.2f} to {estimate.max():.2f}")
-    if (truth := light_field.disparity) is not None and min(truth.shape) > 2 * metrics.HCI_BORDER:
+    if (truth := light_field.true_disparity) is not None and min(truth.shape) > 2 * metrics.HCI_BORDER:
         print(f"BadPix(0.07) {metrics.badpix(estimate, truth):.2f}%  MSE x100 {metrics.mse_x100(estimate, truth):.3f}")

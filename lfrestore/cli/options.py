@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from ..files import as_path
+
 if TYPE_CHECKING:
     from ..lightfield import LightField
 
@@ -53,8 +55,13 @@ class Reading:
     layout: Annotated[
         str | None, Option(metavar="NAME", help="mosaic or macropixel: how one image holds its views.")
     ] = None
-    axes: Annotated[str | None, Option(metavar="ORDER", help="An array's axes, as in hwuvc.")] = None
-    key: Annotated[str | None, Option(metavar="NAME", help="The array to read, of several in a file.")] = None
+    axes: Annotated[
+        str | None,
+        Option(
+            metavar="ORDER", help="An array's axes, as in hwuvc; vuhwc for a folder whose names count columns first."
+        ),
+    ] = None
+    key: Annotated[str | None, Option(metavar="NAME", help="The array or scene to read, of several in a file.")] = None
     peak: Annotated[float | None, Option(metavar="N", help="The stored value of white, where it is unclear.")] = None
 
     def keywords(self) -> dict[str, Any]:
@@ -69,7 +76,7 @@ class Reading:
         from ..io.options import ReadOptions
 
         options = ReadOptions(**self.keywords())
-        small = stored_low_resolution(path, options) if to_enlarge and self.key is None else None
+        small = stored_low_resolution(as_path(path), options) if to_enlarge and self.key is None else None
         return small or read_light_field(path, options)
 
 
@@ -94,6 +101,25 @@ class Writing:
 
         layout = self.out_layout or (reading.layout if format_of(out) == "image" else None)
         return {"bits": self.bits, "layout": layout, "overwrite": self.overwrite}
+
+    def check(self, jobs: dict[str, Path], reading: Reading) -> None:
+        """Refuse, before any work, the outputs that cannot be written. `jobs` has each with its input."""
+        from ..io import check_destination
+        from .outputs import check_inputs_are_kept
+
+        if not self.overwrite:
+            check_inputs_are_kept(jobs.values(), jobs)
+        for out, source in jobs.items():
+            if as_path(source).exists():  # Or else reading it says so.
+                check_destination(out, **self.keywords(out, reading))
+
+    def write(self, light_field: "LightField", out: str, reading: Reading) -> None:
+        """Save it, and say what was written."""
+        from .. import io
+
+        keywords = self.keywords(out, reading)
+        io.save(light_field, out, **keywords)
+        print(f"Wrote {out}: {io.describe_saved(light_field, out, bits=self.bits, layout=keywords['layout'])}")
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-import imagecodecs
 import numpy as np
 from PIL import PngImagePlugin
 
@@ -103,6 +102,8 @@ def encode_image(suffix: str, image: np.ndarray, bits: int = 8, comment: str | N
     if (suffix, len(image)) in ((".ppm", 1), (".pgm", 3)):
         raise ValueError(".ppm files hold RGB and .pgm files grey; write the other, or a PNG")
     if suffix == ".png":
+        import imagecodecs
+
         # On photographs, run-length coding is as small as deflate's search for matches, in less time.
         codes = imagecodecs.PNG
         content = imagecodecs.png_encode(pixels, level=1, strategy=codes.STRATEGY.RLE, filter=codes.FILTER.UP)

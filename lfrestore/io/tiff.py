@@ -8,17 +8,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import tifffile
-from tifffile import PHOTOMETRIC
 
 from ..memory import check_room
 from .options import damage_reported
 
+if TYPE_CHECKING:
+    from tifffile import TiffFile, TiffPageSeries
+
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
-_KINDS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
+_KINDS = ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "SEPARATED")
+_JPEG = (6, 7)  # Compressions that are decoded from YCbCr to RGB.
 # tifffile logs these, and goes on with fewer pages or with zeros.
 _LOSS = re.compile(r"corrupted|invalid (page|circular|offset)|missing (data offset|\d+ )|incorrect Strip|segments")
 
@@ -49,19 +52,20 @@ def read_tiff(path: Path) -> Tiff:
             axes = "I" + axes[-page.ndim :]
             stored = np.concatenate([part.asarray().reshape(-1, *page.shape) for part in parts])
         orientation, palette = page.tags.valueof("Orientation", 1), page.colormap
-    kind = PHOTOMETRIC.RGB if page.photometric == PHOTOMETRIC.YCBCR and page.compression in (6, 7) else page.photometric
+    kind = getattr(page.photometric, "name", "unknown")
+    kind = "RGB" if kind == "YCBCR" and page.compression in _JPEG else kind
     if kind not in _KINDS or "Y" not in axes or "X" not in axes:
-        raise ValueError(f"{path} holds {getattr(kind, 'name', kind)} colours; save it as RGB or grey")
+        raise ValueError(f"{path} holds {kind} colours; save it as RGB or grey")
     stored = stored.astype(np.uint8) if stored.dtype == bool else stored
     white = 2**page.bitspersample - 1 if stored.dtype.kind == "u" and isinstance(page.bitspersample, int) else None
-    if kind == PHOTOMETRIC.MINISWHITE:
+    if kind == "MINISWHITE":
         stored = (white or 1) - stored
     images = _channels_first(stored, axes)
-    if kind == PHOTOMETRIC.PALETTE and palette is not None:
+    if kind == "PALETTE" and palette is not None:
         colours = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
         colours = colours[:1] if (colours == colours[0]).all() else colours
         images, white = np.moveaxis(colours[:, images[..., 0, :, :]], 0, -3), None
-    elif kind == PHOTOMETRIC.SEPARATED and images.shape[-3] >= 4:  # CMYK.
+    elif kind == "SEPARATED" and images.shape[-3] >= 4:  # CMYK.
         paper = 1 - images / np.float32(white or 1)
         colours = paper[..., :3, :, :] * paper[..., 3:4, :, :]
         images = np.rint(colours * white).astype(stored.dtype) if white else colours
@@ -78,6 +82,8 @@ def is_stack(path: Path) -> bool:
 
 def encode_tiff(pixels: np.ndarray, comment: str | None) -> memoryview:
     """Encode (H, W, C) levels."""
+    import tifffile
+
     content, grey = io.BytesIO(), pixels.shape[2] == 1
     tifffile.imwrite(
         content,
@@ -93,7 +99,9 @@ def encode_tiff(pixels: np.ndarray, comment: str | None) -> memoryview:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
+def _opened(path: Path) -> Iterator["TiffFile"]:
+    import tifffile
+
     thread, losses = threading.get_ident(), []
 
     def note(record: logging.LogRecord) -> bool:
@@ -114,7 +122,7 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
         tifffile.logger().removeFilter(note)
 
 
-def _full_size_series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
+def _full_size_series(file: "TiffFile") -> list["TiffPageSeries"]:
     largest = max((series.keyframe for series in file.series), key=lambda page: page.size)
     return [part for part in file.series if (part.keyframe.shape, part.dtype) == (largest.shape, largest.dtype)]
 
@@ -130,4 +138,4 @@ def _channels_first(stored: np.ndarray, axes: str) -> np.ndarray:
 def _upright(images: np.ndarray, orientation: int) -> np.ndarray:
     """Apply the Orientation tag, which is EXIF's."""
     images = images.swapaxes(-1, -2) if orientation in (5, 6, 7, 8) else images
-    return np.flip(images, [-1] * (orientation in (2, 3, 6, 7)) + [-2] * (orientation in (3, 4, 7, 8)))
+    return np.flip(images, (-1,) * (orientation in (2, 3, 6, 7)) + (-2,) * (orientation in (3, 4, 7, 8)))

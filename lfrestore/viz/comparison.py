@@ -93,11 +93,12 @@ def compare(
     highest = full_scale or max(1e-3, float(errors.flatten(1).quantile(0.99, 1).max()))
     for left, (_, each), error in zip(lefts, columns, errors, strict=False):
         axes = sheet.picture(error, left, top, side, side, cmap="inferno", vmin=0, vmax=highest)
-        pair = each.data, truth.data
+        pair = each.data, truth.data.to(each.data.device)
         scores = f"{psnr(*pair, luma=luma):.2f} / {ssim(*pair, luma=luma, data_range=2 if luma else 1):.4f}"
         sheet.note(scores, left + side / 2, top + side + _TITLE / 2, fontsize=7.5)
     sheet.scale(axes.images[0], "absolute error", lefts[-1], top, side)
-    sheet.note("PSNR / SSIM", lefts[-1] + side / 2, top + side + _TITLE / 2, fontsize=7.5)
+    legend = "PSNR / SSIM\n" + ("luma, SSIM range 2" if luma else "RGB, SSIM range 1")
+    sheet.note(legend, lefts[-1] + side / 2, top + side + _TITLE / 2, fontsize=5.5)
     return sheet
 
 

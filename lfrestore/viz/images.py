@@ -55,9 +55,9 @@ def error_map(restored: LightFieldLike, reference: LightFieldLike, full_scale: f
         each if isinstance(each, Tensor) else as_light_field(each).data for each in (restored, reference)
     )
     if restored.ndim == 2:
-        error = (restored - reference).abs() / (full_scale or 0.5)
+        error = (restored.cpu() - reference.cpu()).abs() / (full_scale or 0.5)
     else:
         centre = restored.shape[0] // 2, restored.shape[1] // 2
-        error = (restored[centre] - reference[centre]).abs().mean(0) / (full_scale or 0.1)
+        error = (restored[centre].cpu() - reference[centre].cpu()).abs().mean(0) / (full_scale or 0.1)
     levels = (255 * error.nan_to_num(0).clamp(max=1)).round().byte().numpy(force=True)
     return torch.from_numpy(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)).movedim(-1, 0).flip(0) / 255
