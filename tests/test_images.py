@@ -161,6 +161,22 @@ def test_a_stack_of_pages_is_a_light_field(tmp_path, write, options):
     assert_holds(lfr.load(tmp_path / "f.tif", views=(1, 2), **options), VIEWS[1:, :2])
 
 
+def test_many_grey_samples_are_views(tmp_path):
+    tifffile.imwrite(tmp_path / "f.tif", VIEWS[..., 0].reshape(6, 10, 12), photometric="minisblack", planarconfig=2)
+    assert_holds(lfr.load(tmp_path / "f.tif", grid=(2, 3)), VIEWS[..., :1])
+
+
+def test_unclear_stacks_are_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "planes.tif", np.zeros((4, 4, 10, 12), np.uint8), photometric="rgb", planarconfig=2)
+    with pytest.raises(ValueError, match="--axes"):
+        lfr.load(tmp_path / "planes.tif")
+    assert lfr.load(tmp_path / "planes.tif", axes="u v h w").grid == (4, 4)
+    for height in (10, 10, 10, 10, 9):
+        tifffile.imwrite(tmp_path / "uneven.tif", BYTES[0, 0, :height], append=True)
+    with pytest.raises(ValueError, match="pages differ"):
+        lfr.load(tmp_path / "uneven.tif")
+
+
 @pytest.mark.parametrize("options", [{}, {"metadata": None, "compression": "zlib"}, {"imagej": True}, {"ome": True}])
 def test_a_stack_that_is_cut_short_never_passes_for_a_smaller_grid(tmp_path, options, caplog):
     pages = np.tile(VIEWS[0, :, ..., 0], (3, 1, 1))

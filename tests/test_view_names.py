@@ -92,10 +92,15 @@ def test_a_missing_view_or_inner_row_is_never_passed_over(grid, pattern, data):
     "name",
     [
         lambda u, v: f"u-{u}_v-{v}",
+        lambda u, v: f"{u - 3}_{v - 4}",
         lambda u, v: f"view-{u + 9}-{v + 8}",
         lambda u, v: f"u{u - 1}_v{v - 2}".replace("-", "\N{MINUS SIGN}"),
         lambda u, v: f"x{0.5 * v - 0.5:g}_y{0.5 * u - 0.5:g}",
         lambda u, v: f"cam_{u - 1:.2f}_{v - 1.5:.2f}",
+        lambda u, v: f"x{v - 1:+}_y{u - 1:+}".replace("-", "m").replace("+", "p"),
+        lambda u, v: f"dx{v}mm_dy{u}mm",
+        lambda u, v: f"shot_{4 * u + (3 - v if u % 2 else v)}_{10 * u - 10}_{10 * v - 10}",
+        lambda u, v: f"cam{4 * u + v}_{0.5 * v:.1f}_{-0.5 * u:.1f}",
         lambda u, v: f"camCol{v}camRow{u}",
         lambda u, v: f"{v}x_{u}y",
         lambda u, v: f"col{v}_{u}",
@@ -129,6 +134,12 @@ def test_a_running_index_outranks_coordinates_and_times(name):
 def test_files_beside_each_view_are_passed_over(scene, beside):
     views = table((2, 3), lambda u, v: f"{scene}{u}_{v}")
     assert_found(views, [f"{beside.format(name[:-4])}.png" for name in np.ravel(views)])
+
+
+def test_a_views_name_with_a_further_word_is_passed_over_aloud():
+    views = table((2, 3), lambda u, v: f"view_{u}_{v}")
+    with pytest.warns(UserWarning, match=r"not those like view_0_0_z\.png"):
+        assert_found(views, np.char.replace(np.ravel(views), ".png", "_z.png"))
 
 
 def test_labels_make_one_row_of_views_clear():

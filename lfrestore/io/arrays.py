@@ -54,7 +54,7 @@ def load_arrays(path: Path, arrays: Mapping[str, StoredArray], options: ReadOpti
 
 def load_array(path: Path, array: StoredArray, options: ReadOptions) -> LightField:
     """Read a file of one nameless array, where `key` can only number a scene."""
-    scene = int(options.key) if options.key and options.key.isdecimal() else None
+    scene = int(options.key) if options.key and options.key.isdecimal() and len(array.shape) > 4 else None
     return read_views(path, _one_scene(path, array, scene, ""), options)
 
 

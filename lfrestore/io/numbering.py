@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 # "1.5" is one number, and "1.2.3" three. Dashes go with the number: only the other names show whether they are signs.
@@ -20,6 +20,7 @@ _LABELS = [
     ("el|elev|elevation", "az|azim|azimuth"),
 ]
 _FILLER = "cam|camera|view|img|image|pos|position|idx|index|no|num|off|offset|shift"
+_LABEL_START = rf"(?<![a-z])(?:d|t|mm|deg)?|{_FILLER}"  # As in "dx3", "x3mmy1" and "camx3".
 
 Place = tuple[Decimal, ...]
 
@@ -82,8 +83,9 @@ def _fields(stems: list[str]) -> list[_Field]:
     for at in range(1, len(parts[0]), 3):
         before, after = parts[0][at - 1], parts[0][at + 2]
         dashes, digits = [part[at].count("-") for part in parts], [part[at + 1] for part in parts]
-        # A dash that every name has is a separator, unless another comes before it.
-        separators = 0 if before.endswith(("_", "=", ",", "(")) and max(dashes) == 1 else min(dashes)
+        # A dash that every name has is a separator, unless another comes before it or it opens a pair of numbers.
+        needless = before.endswith(("_", "=", ",", "(")) or (at == 1 and not before and len(parts[0]) > 4)
+        separators = 0 if needless and max(dashes) == 1 else min(dashes)
         values = [Decimal(text) * (-1 if count > separators else 1) for text, count in zip(digits, dashes, strict=True)]
         fields.append(_Field(values, digits, spaced_words(before), spaced_words(after)))
     return fields
@@ -101,7 +103,7 @@ def _labelled(fields: list[_Field]) -> list[_Field]:
 def _has_label(field: _Field, label: str, trailing: bool = False) -> bool:
     if trailing:
         return bool(re.match(rf"(?:{label})(?![a-z])", field.after))
-    return bool(re.search(rf"(?:(?<![a-z])|{_FILLER})(?:{label})(?:[\W_]*(?:{_FILLER}))?[\W_]*$", field.before))
+    return bool(re.search(rf"(?:{_LABEL_START})(?:{label})(?:[\W_]*(?:{_FILLER}))?[\W_]*$", field.before))
 
 
 def _unlabelled(fields: list[_Field], example: str) -> list[_Field]:
@@ -111,10 +113,10 @@ def _unlabelled(fields: list[_Field], example: str) -> list[_Field]:
         return _split(varying[0]) or varying
     pairs = [pair for pair in itertools.combinations(varying, 2) if _is_grid(*pair)]
     counters = [field for field in varying if field.count == count and not field.has_fractions]
-    if counters:  # What follows a running index may be its camera's coordinates.
-        pairs = [pair for pair in pairs if all(map(_counts_views, pair))]
     if pairs:
         first, second = min(pairs, key=lambda pair: pair[0].count * pair[1].count)
+        if counters and not (_counts_views(first) and _counts_views(second)):
+            return _as_counted(first, second, counters[0])
         swapped = _has_label(first, "col|column") or _has_label(second, "row")
         return [second, first] if swapped else [first, second]
     if counters:
@@ -136,6 +138,16 @@ def _is_grid(rows: _Field, columns: _Field) -> bool:
 def _counts_views(field: _Field) -> bool:
     """Tell a row or column number from a camera's coordinate."""
     return not field.has_fractions and (min(field.values) >= 0 or max(field.values) - min(field.values) < field.count)
+
+
+def _as_counted(first: _Field, second: _Field, counter: _Field) -> list[_Field]:
+    """Take coordinates for rows and columns so that the running index starts at the top left, and along a row."""
+    start, following = sorted(range(len(counter.values)), key=counter.values.__getitem__)[:2]
+    pair = [first, second] if first.values[start] == first.values[following] else [second, first]
+    return [
+        replace(field, values=[-value for value in field.values]) if field.values[start] == max(field.values) else field
+        for field in pair
+    ]
 
 
 def _split(field: _Field) -> list[_Field]:

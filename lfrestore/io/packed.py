@@ -26,7 +26,7 @@ _COMMENT_WITHIN = 2**12  # Bytes from either end of the file.
 def load_packed(path: Path, options: ReadOptions) -> LightField:
     if is_tiff(path):
         tiff = read_tiff(path)
-        if tiff.images.ndim > 3 or (options.axes and options.layout is None and tiff.stored.ndim > 2):
+        if tiff.images.ndim > 3 or len(re.findall(r"\w", options.axes or "")) == tiff.stored.ndim:
             return _load_stack(path, tiff, options)
         image = Levels(tiff.images, tiff.white)
     else:
@@ -105,6 +105,12 @@ def _stated(path: Path) -> tuple[str, tuple[int, int], tuple[int, int]] | None:
 def _load_stack(path: Path, tiff: Tiff, options: ReadOptions) -> LightField:
     if options.layout is not None:
         raise ValueError(f"{path} is a stack of pages, each taken for one view; leave layout= (--layout) out")
+    # tifffile stores a grey 3x3 or 4x4 grid as if it were colour planes, so that shape is left for the caller to name.
+    if options.axes is None and tiff.images.ndim == 4 and tiff.stored.shape[:-2] in ((3, 3), (4, 4)):
+        raise ValueError(
+            f"{path}: shape {tiff.stored.shape} could be a grid of grey views or a list of colour ones; "
+            'say which with axes= (--axes), as in "u v h w" or "n c h w"'
+        )
     if options.axes is None and tiff.images.ndim == 4:
         if options.grid is None and math.isqrt(len(tiff.images)) ** 2 != len(tiff.images):
             raise ValueError(

@@ -45,7 +45,9 @@ def read_tiff(path: Path) -> Tiff:
     """Read all the pages of a file, but for thumbnails."""
     with _opened(path) as file:
         parts = _full_size_series(file)
-        page, axes = parts[0].keyframe, parts[0].axes
+        page, axes = parts[0].keyframe, _axes(parts[0])
+        if len({(part.keyframe.shape, part.dtype) for part in parts}) > 1:
+            raise ValueError("its pages differ in size or type")
         check_room(sum(part.nbytes for part in parts), str(path), "save it in parts")
         stored = parts[0].asarray()
         if len(parts) > 1:  # Pages that were appended one by one.
@@ -77,7 +79,7 @@ def is_stack(path: Path) -> bool:
     """Say from its headers whether a TIFF file holds several images."""
     with _opened(path) as file:
         parts = _full_size_series(file)
-        return len(parts) > 1 or bool(set(parts[0].axes) - set("YXSC"))
+        return len(parts) > 1 or bool(set(_axes(parts[0])) - set("YXSC"))
 
 
 def encode_tiff(pixels: np.ndarray, comment: str | None) -> memoryview:
@@ -124,7 +126,13 @@ def _opened(path: Path) -> Iterator["TiffFile"]:
 
 def _full_size_series(file: "TiffFile") -> list["TiffPageSeries"]:
     largest = max((series.keyframe for series in file.series), key=lambda page: page.size)
-    return [part for part in file.series if (part.keyframe.shape, part.dtype) == (largest.shape, largest.dtype)]
+    return [part for part in file.series if 2 * part.keyframe.size > largest.size and not part.keyframe.is_mask]
+
+
+def _axes(series: "TiffPageSeries") -> str:
+    """Name its axes. Many grey samples in one pixel are views, not colours."""
+    page = series.keyframe
+    return series.axes.replace("S", "I") if page.samplesperpixel > 4 and page.photometric < 2 else series.axes
 
 
 def _channels_first(stored: np.ndarray, axes: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import warnings
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
@@ -17,7 +18,7 @@ from .options import named
 _OWN_NAME = re.compile(r"view_\d+_\d+", re.IGNORECASE)
 _SIDE_WORD = re.compile(
     r"(?<![a-z])(gt|inv)?(depth|disp|disparity|mask|normal|label|seg|segmentation|semantic|instance|flow|alpha|albedo"
-    r"|conf|confidence|occ|occlusion|weight|thumb|thumbnail)(map)?s?(?![a-z])"
+    r"|objectid|conf|confidence|occ|occlusion|weight|thumb|thumbnail)(map)?s?(?![a-z])"
 )
 
 
@@ -107,7 +108,9 @@ def view_count(folder: Path) -> int:
 
 
 def _stem(path: Path) -> str:
-    return path.stem.replace("\N{MINUS SIGN}", "-")
+    """Spell signs as - and +, where a name has a true minus or, as in "xm1_yp2", letters."""
+    stem = path.stem.replace("\N{MINUS SIGN}", "-")
+    return re.sub(r"(?<![a-z])([uvxy])([mp])(?=\d)", lambda sign: sign[1] + {"m": "-", "p": "+"}[sign[2]], stem)
 
 
 def _side_words(path: Path) -> int:
@@ -130,17 +133,22 @@ def _series(folder: Path) -> list[tuple[str, list[Path]]]:
         for name, files in series.items()
         if not any(largest[fewer] >= min(4, len(files)) for fewer in range(words[name]))
     ]
-    return sorted(kept, key=lambda entry: -len(entry[1]))
+    return sorted(kept, key=lambda entry: (-len(entry[1]), len(entry[0])))
 
 
 def _largest_series(folder: Path) -> list[Path]:
-    series = [files for _, files in _series(folder)]
+    series = _series(folder)
     if not series:
         raise ValueError("it holds no views; expected numbered images, such as view_01_01.png")
-    if len(series) > 1 and len(series[0]) == len(series[1]):
-        first, second = (files[0].name for files in series[:2])
-        raise ValueError(f"files like {first} and like {second} could be the views; move one set to another folder")
-    return _without_centre_copy(series[0])
+    (pattern, views), *rivals = (entry for entry in series if len(entry[1]) == len(series[0][1]))
+    for name, files in rivals:
+        first, second = views[0].name, files[0].name
+        if not re.fullmatch(re.escape(pattern) + r"[\W_]*[a-z].*", name):  # Not a view's name and a further word.
+            raise ValueError(f"files like {first} and like {second} could be the views; move one set to another folder")
+        warnings.warn(
+            f"{folder}: files like {first} are taken for the views, and not those like {second}", stacklevel=2
+        )
+    return _without_centre_copy(views)
 
 
 def _without_centre_copy(files: list[Path]) -> list[Path]:
