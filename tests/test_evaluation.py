@@ -1,5 +1,6 @@
 import csv
 import io
+import itertools
 import json
 import zipfile
 
@@ -214,3 +215,11 @@ def test_basiclfsrs_checkpoints_give_its_outputs_and_scores(real_data, model):
         for scene, scores in zip(run.scenes, expected.values(), strict=True):
             assert scene.metrics["psnr"] == pytest.approx(scores["psnr"], abs=0.002)
             assert scene.metrics["ssim"] == pytest.approx(scores["ssim"], abs=0.0001)
+
+
+def test_a_depth_file_beside_each_view_is_no_scene(tmp_path):
+    tree(tmp_path, "S/room")
+    for u, v, suffix in itertools.product(range(5), range(5), ("npy", "mat")):
+        (tmp_path / f"S/room/depth_{u}_{v}.{suffix}").touch()
+    lfr.save(smooth(), tmp_path / "S/mosaic.png")
+    assert [scene.name for scene in find_scenes(tmp_path)] == ["mosaic", "room"]

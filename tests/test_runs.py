@@ -153,7 +153,8 @@ def test_nan_keeps_the_last_good_state(fault):
 
 def test_a_run_that_ends_while_another_starts_is_not_wiped():
     def loss(output, target):
-        train("run", steps=3)
+        if torch.is_grad_enabled():
+            train("run", steps=3)
         return (output - target).abs().mean()
 
     with pytest.raises(FileExistsError, match="while this one started"):

@@ -56,7 +56,7 @@ def test_ctrl_c_keeps_the_weights(tmp_path):
     calls = []
 
     def loss(output, target):
-        calls.append(None)
+        calls.extend([None] * torch.is_grad_enabled())
         if len(calls) == 3:
             raise KeyboardInterrupt
         return (output - target).abs().mean()

@@ -1,4 +1,6 @@
 import runpy
+from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -130,3 +132,18 @@ def test_the_example_learns_denoising_from_paired_folders(tmp_path, scenes):
     before = lfr.evaluate(model, **folders).runs[0].mean["psnr"]
     lfr.train(model, out=tmp_path / "run", steps=60, batch=2, patch=12, learning_rate=0.01, **folders)
     assert lfr.evaluate(model, **folders).runs[0].mean["psnr"] > before + 3
+
+
+def test_scenes_with_too_few_views_are_drawn_by_their_area_and_named(tmp_path):
+    held = {0.2: (3, 5), 0.4: (2, 3), 0.6: (2, 3), 0.8: (1, 7)}
+    for level, grid in held.items():
+        lfr.save(torch.full((*grid, 3, 8, 10), level), tmp_path / f"d/{level}.npy")
+    recipe = Recipe(data=tmp_path / "d", grids={"3x5": 1}, patch=4, batch=1, accumulate=2)
+    with pytest.warns(UserWarning, match="3 of 4 scenes have fewer views"):
+        feed = Feed(recipe, lfr.ModelSpec(scale=2, color="rgb"), Processes("cpu"), tmp_path)
+    with closing(feed.steps(0)) as steps:
+        drawn = [[target for _, target in next(steps)] for _ in range(200)]
+    assert all(first.shape == second.shape for first, second in drawn)
+    counts = Counter((round(x.mean().item(), 1), tuple(x.shape[1:3])) for x, _ in drawn)
+    assert counts.keys() == (held | {0.8: (1, 5)}).items() and all(30 < count < 70 for count in counts.values())
+    assert "4 light fields in d (3 with fewer views)" in feed.description

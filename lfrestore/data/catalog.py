@@ -10,8 +10,8 @@ from ..files import PathLike, visible_entries
 from ..io.basiclfsr import folder_settings
 from ..io.dispatch import RAW_SUFFIXES, check_source, format_of
 from ..io.options import ReadOptions
-from ..io.packed import is_lytro
-from ..io.view_names import view_count
+from ..io.packed import holds_a_grid
+from ..io.view_names import is_side_file, view_count
 
 _SPLITS = {
     "test": ("test", "testing"),
@@ -111,7 +111,7 @@ class _Search:
             yield path
             return
         if packed and self.options.layout is None and self.options.grid is None:
-            images = list(filter(is_lytro, images))
+            images = list(filter(holds_a_grid, images))
         elif not packed and folders + files:
             images = []  # Thumbnails.
         if not folders + files + images:
@@ -131,13 +131,13 @@ class _Search:
             self.note(f"only {taken} counts, and not {first_few(beside)} beside it")
 
     def _holds_packed(self, images: list[Path]) -> bool:
-        return self.options.layout is not None or self.options.grid == (1, 1) or any(map(is_lytro, images))
+        return self.options.layout is not None or self.options.grid == (1, 1) or any(map(holds_a_grid, images))
 
     def _is_scene(self, folder: Path) -> bool:
         """Whether its views outnumber whatever else in it could be a scene."""
         entries = list(visible_entries(folder))
         images = [entry for entry in entries if format_of(entry) == "image"]
-        others = sum(entry.is_dir() or _is_array_file(entry) for entry in entries)
+        others = sum(entry.is_dir() or (_is_array_file(entry) and not is_side_file(entry)) for entry in entries)
         views = 0 if not images or self._holds_packed(images) else view_count(folder)
         return views >= max(2, others) or (views == len(images) == 1 and not others)
 

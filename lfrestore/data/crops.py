@@ -46,16 +46,17 @@ class _AtMost(ReadOptions):
 class FileSource:
     """Random crops, turned and reflected, of the scenes under `path`, or of those and their `reference` targets.
 
-    Scenes are read once, at the start, and those that have a step's grid are drawn in proportion to their area.
-    BasicLFSR's patch files, which are many
+    Scenes are read once, at the start, and those that have a step's grid are drawn in proportion to their area. So are
+    those that have none of the run's `grids`, with the views that they do have. BasicLFSR's patch files, which are many
     and all of one size, are read as they are drawn.
     """
 
     def __init__(
-        self, order: Order, path: Path, reference: Path | None, options: ReadOptions, widest: Grid, store: Store
+        self, order: Order, path: Path, reference: Path | None, options: ReadOptions, grids: list[Grid], store: Store
     ) -> None:
         self.order, self.store = order, store
         self.make_batch = order.make_batch if reference is None else None
+        widest = max(rows for rows, _ in grids), max(columns for _, columns in grids)
         self.options = replace(_AtMost(**vars(options)), views=widest)
         scenes = find_scenes(path, ("training",), scale=order.scale, options=options)
         self.targets: dict[SceneFile, SceneFile | None] = {}
@@ -78,18 +79,33 @@ class FileSource:
         self.patches_an_epoch = sum(math.prod((n - self.patch) // stride + 1 for n in shape[2:]) for shape in shapes)
         kind = "patches" if patch_files else "light fields" if reference is None else "pairs"
         self.description = f"crops of {len(self.scenes)} {kind} in {path.absolute().name}"
+        has_grid = (self.grids[:, None] >= np.array(grids)).all(2)
+        self.too_few_views = np.asarray(~has_grid.any(1))
+        if self.too_few_views.any():
+            count, first = int(self.too_few_views.sum()), int(self.too_few_views.argmax())
+            self.description += f" ({count} with fewer views)"
+            warnings.warn(
+                f"{count} of {len(self.scenes)} scenes have fewer views than any of grids=, and are trained on with "
+                f"those that they have, such as {self.scenes[first].path} with {_named(shapes[first][:2])}",
+                stacklevel=2,
+            )
+        elif missing := [_named(grid) for grid, found in zip(grids, has_grid.any(0), strict=True) if not found]:
+            warnings.warn(f"no scene in {path} has {' or '.join(missing)} views; those steps get fewer", stacklevel=2)
 
-    def fetch(self, dice: Dice, grid: Grid) -> Callable[[], Batch]:
+    def fetch(self, dice: Dice, grid: Grid, choice: float) -> Callable[[], Batch]:
+        """Read a batch of at most `grid` views. `choice`, from 0 to 1, picks among the grids that scenes can give."""
         offered = np.minimum(self.grids, grid)
-        rows, columns = offered[offered.prod(1).argmax()].tolist()  # The grid asked for, if any scene has it.
+        eligible = (offered == grid).all(1) | self.too_few_views
+        areas = self.areas * eligible if eligible.any() else self.areas
+        rows, columns = offered[_drawn(np.cumsum(areas), choice)].tolist()
         grid = rows, columns
-        shares = np.cumsum(self.areas * (self.grids >= grid).all(1))
+        shares = np.cumsum(areas * (offered == grid).all(1))
         has_disparity = self.order.spec.task == "disparity"
         symmetries = usable_symmetries(grid, same_grid=True, same_centre=has_disparity)
         reversible = self.order.reverse_views and not (has_disparity and grid[0] * grid[1] % 2 == 0)
         drawn, on_cuda = [], dice.device.type == "cuda"
         for random in dice.generators:
-            scene = self.scenes[int(np.searchsorted(shares, random.random() * shares[-1], "right"))]
+            scene = self.scenes[_drawn(shares, random.random())]
             crops = self._crops(scene, grid, random)
             if on_cuda:
                 crops = [crop.pin_memory() if crop.is_cpu else crop for crop in crops]
@@ -165,7 +181,8 @@ class FileSource:
     ) -> tuple[list[SceneFile], list[tuple[int, ...]]]:
         """Leave out the scenes that cannot fill a patch or a fixed grid. If none fills the patch, it shrinks."""
         spec = self.order.spec
-        has_grid = [spec.grid is None or shape[:2] == widest for shape in shapes]
+        fewest = 2 if spec.task == "disparity" else 1
+        has_grid = [shape[:2] == widest if spec.grid else shape[0] * shape[1] >= fewest for shape in shapes]
         self.patch = min(self.order.patch, max((min(shape[2:]) for shape in compress(shapes, has_grid)), default=0))
         if self.patch < (spec.patch or 1):
             raise ValueError(f"the scenes, such as {scenes[0].path}, have too few views or pixels for this model")
@@ -179,3 +196,11 @@ class FileSource:
                 stacklevel=2,
             )
         return list(compress(scenes, fits)), list(compress(shapes, fits))
+
+
+def _drawn(cumulative_shares: np.ndarray, choice: float) -> int:
+    return int(np.searchsorted(cumulative_shares, choice * cumulative_shares[-1], "right"))
+
+
+def _named(grid: tuple[int, ...]) -> str:
+    return f"{grid[0]}x{grid[1]}"

@@ -69,7 +69,8 @@ class Feed:
     def held_sample(self, index: int) -> Batch:
         """One patch of the first grid, from random numbers that no step uses."""
         dice = Dice((self.recipe.seed, _VALIDATION, 0), 1, self.processes.device, index)
-        return self.sources[index % len(self.sources)].fetch(dice, next(iter(self.grids)))()[:2]
+        choice = np.random.default_rng([self.recipe.seed, _VALIDATION, 1, index]).random()
+        return _fetched(self.sources[index % len(self.sources)], dice, next(iter(self.grids)), choice)()[:2]
 
     def _fetch(self, step: int) -> list[Callable[[], Batch]]:
         recipe, processes, grids = self.recipe, self.processes, list(self.grids)
@@ -77,6 +78,7 @@ class Feed:
         source = self.sources[_chosen(random, [entry.share for entry in recipe.sources])]
         grid = grids[_chosen(random, list(self.grids.values()))]
         symmetry = int(random.choice(usable_symmetries(grid, same_grid=True, same_centre=False)))
+        choice = random.random()  # One for the step, so that all its batches have one grid.
 
         def fetch(part: int) -> Callable[[], Batch]:
             size = self._batch_size(grid)
@@ -85,7 +87,7 @@ class Feed:
             if recipe.pool and isinstance(source, RenderedSource):
                 finish = partial(self._from_pool, source, grid, step, dice, symmetry)
             else:
-                finish = partial(source.fetch(dice, grid))
+                finish = partial(_fetched(source, dice, grid, choice))
             return (lambda: drop_views(finish(), dice, recipe.missing_views)) if recipe.missing_views else finish
 
         return [fetch(part) for part in range(recipe.accumulate)]
@@ -112,9 +114,12 @@ class Feed:
             textures = texture_bank(recipe.textures, recipe.photos, recipe.seed, recipe.texture_side)
             description = f"rendered scenes with drawn textures{' and photographs' if recipe.photos else ''}"
             return RenderedSource(order, textures.to(self.processes.device), recipe.scenes, description)
-        widest = max(rows for rows, _ in self.grids), max(columns for _, columns in self.grids)
         reference = entry.reference and as_path(entry.reference)
-        return FileSource(order, as_path(entry.path), reference, recipe.reading, widest, self.store)
+        return FileSource(order, as_path(entry.path), reference, recipe.reading, list(self.grids), self.store)
+
+
+def _fetched(source: RenderedSource | FileSource, dice: Dice, grid: Grid, choice: float) -> Callable[[], Batch]:
+    return source.fetch(dice, grid, choice) if isinstance(source, FileSource) else source.fetch(dice, grid)
 
 
 def _chosen(random: np.random.Generator, shares: list[float]) -> int:

@@ -19,6 +19,12 @@ _LEAST_SCALE = 2.0**-4
 _LOSSES: dict[str | None, Score | None] = {None: None, "l1": F.l1_loss, "rmse": rmse_loss}
 
 
+def checked_loss(loss: object) -> Tensor:
+    if not isinstance(loss, Tensor) or loss.numel() != 1:
+        raise ValueError(f"a loss must be one number as a tensor, got {getattr(loss, 'shape', loss)}")
+    return loss
+
+
 class _Objective(nn.Module):
     """The loss as a module's forward pass, which is what data parallelism and compilation wrap."""
 
@@ -50,7 +56,8 @@ class Learner:
         if not self.trained:
             raise ValueError(f"{recipe.model} has no weights to train")
         self.model, self.recipe, self.device, self.precision = model, recipe, processes.device, precision
-        objective = _Objective(model, spec, loss or _LOSSES[recipe.loss]).to(self.device)
+        self.loss = loss or _LOSSES[recipe.loss]
+        objective = _Objective(model, spec, self.loss).to(self.device)
         if recipe.compile:
             objective.compile()
         self.objective = processes.averaging_gradients(objective)
@@ -78,9 +85,7 @@ class Learner:
         for index, batch in enumerate(batches, 1):
             with getattr(self.objective, "no_sync", nullcontext)() if index < len(batches) else nullcontext():
                 with computing_in(self.precision, self.device):
-                    loss = self.objective(*batch)
-                if not isinstance(loss, Tensor) or loss.numel() != 1:
-                    raise ValueError(f"a loss must be one number as a tensor, got {getattr(loss, 'shape', loss)}")
+                    loss = checked_loss(self.objective(*batch))
                 with computing_in("fp32", self.device):  # Each gradient takes its forward pass's type, and no TF32.
                     self.scaler.scale(loss / len(batches)).backward()
             losses.append(loss.detach().float().reshape(()))

@@ -7,26 +7,38 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm.auto import tqdm
 
+from ..devices import seed_generators
 from ..progress import progress_bar
-from ..weights import WeightsRecord, write_weights
+from ..weights import WeightsRecord, read_record, read_state, write_weights
 from .feed import Feed
 from .learner import Learner
 from .processes import Processes
 from .recipe import Recipe, recipe_values, shareable_values
 from .run_folder import Logs, Progress, RunFolder
 from .schedule import Schedule
-from .validation import Validation
+from .validation import Validation, Verdict
 
 _VALIDATIONS = 10
 _BAR_LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
+# A run has diverged if its error ends this many times its first or its least, and this much more.
+_TIMES_FIRST, _TIMES_LEAST, _MARGIN = 2, 4, 0.02
+
+
+class _Candidate(NamedTuple):
+    """Weights from before this start's first step, which may stay the best."""
+
+    state: dict[str, Tensor]
+    record: WeightsRecord
+    verdict: Verdict
 
 
 @dataclass
@@ -50,6 +62,7 @@ class Loop:
 
     def run(self) -> None:
         progress, is_main = self.progress, self.processes.is_main
+        first_best = self._validate_start()
         with ExitStack() as stack:
             logs = None
             bar = stack.enter_context(
@@ -75,7 +88,8 @@ class Loop:
                 progress.steps, progress.seconds = progress.steps + 1, progress.seconds + elapsed
                 progress.samples += samples * self.processes.count
                 if is_main:
-                    logs = logs or self._begin(stack)
+                    logs = logs or self._begin(stack, first_best)
+                    first_best = None
                     logs.step(progress, rate, loss)
                 bar.set_postfix(step=progress.steps, loss=loss, refresh=False)
                 bar.update(min(self.spent, 1) - min(before, 1))
@@ -87,11 +101,51 @@ class Loop:
                 if stopping and self.spent < 1:
                     raise KeyboardInterrupt
 
-    def _begin(self, stack: ExitStack) -> Logs:
+    def check_convergence(self) -> None:
+        """Raise an error if the run has ended far worse on its own training data than it once was."""
+        if not self.progress.fits:
+            return
+        first, least, (error, loss) = self.progress.fits[0], min(self.progress.fits), self.progress.fits[-1]
+        for times, (earlier_error, earlier_loss) in ((_TIMES_FIRST, first), (_TIMES_LEAST, least)):
+            # A perceptual loss may rightly fall while the error rises.
+            if error > times * earlier_error + _MARGIN and not loss <= earlier_loss:
+                raise FloatingPointError(
+                    f"the run diverged: its mean error rose from {earlier_error:.3g} to {error:.3g}. "
+                    f"{self.folder.best} has its best weights; start again with a lower learning_rate"
+                )
+
+    def _validate_start(self) -> _Candidate | None:
+        """Score the weights at hand if there is no best score yet, so that validation fails now if it cannot work."""
+        if self.progress.best is not None:
+            self.validation.check_scenes()
+            return None
+        model = self.learner.result
+        state = {key: tensor.to("cpu", copy=True) for key, tensor in model.state_dict().items()}
+        candidates = [_Candidate(state, self.current_record(), self._verdict())]
+        self.progress.fits.append(candidates[0].verdict.fit)
+        if self.progress.steps and self.folder.best.exists():  # The best by another validation.
+            record, earlier = read_record(self.folder.best), read_state(self.folder.best)
+            model.load_state_dict(earlier)
+            try:
+                candidates.append(_Candidate(earlier, record, self._verdict()))
+            finally:
+                model.load_state_dict(state)
+        if not (candidates := [each for each in candidates if each.verdict.merit > -math.inf]):
+            return None
+        best = max(candidates, key=lambda each: each.verdict.merit)
+        self.progress.best = best.verdict.merit
+        if self.processes.is_main:
+            _announce(best.record.recipe["steps"], best.verdict.scores, is_best=True)
+        return best
+
+    def _begin(self, stack: ExitStack, first_best: _Candidate | None) -> Logs:
         """Only once a step has worked, so that a run that cannot start leaves the folder as it was."""
         resuming = self.progress.steps > 1
         stack.enter_context(self.folder.taken(resuming))
         stack.push(self._keep_weights_on_interrupt)
+        if first_best is not None:
+            record = replace(first_best.record, scores=self.current_record(first_best.verdict.scores).scores)
+            write_weights(self.folder.best, first_best.state, record, overwrite=True)
         if not resuming and self.spent < 1:
             self.folder.write_checkpoint(self.identity, self.progress, self.learner.state())
         self.folder.write_recipe(recipe_values(self.recipe))
@@ -130,9 +184,13 @@ class Loop:
         tenths = [math.floor(spent * _VALIDATIONS + 1e-9) for spent in (spent_before, self.spent)]
         return self.spent >= 1 or (tenths[1] > tenths[0] and self.progress.steps >= self.recipe.warm_up)
 
-    def _validate(self, logs: Logs | None) -> None:
+    def _verdict(self) -> Verdict:
         self._seed(0, 2)
-        scores, merit, picture = self.validation()
+        return self.validation()
+
+    def _validate(self, logs: Logs | None) -> None:
+        scores, merit, picture, fit = self._verdict()
+        self.progress.fits.append(fit)
         self._check_finite(-0.0 if merit == math.inf else merit, 0, "validation score")
         is_best = self.progress.best is None or merit > self.progress.best
         if is_best:
@@ -142,8 +200,7 @@ class Loop:
         logs.validation(self.progress.steps, scores, picture)
         if is_best:
             self.save_weights(self.folder.best, scores)
-        listed = ", ".join(f"{name} {value:.5g}" for name, value in scores.items())
-        tqdm.write(f"step {self.progress.steps}: validation {listed}{' (best)' if is_best else ''}")
+        _announce(self.progress.steps, scores, is_best)
 
     def _check_finite(self, loss: float, norm: float, name: str = "loss") -> None:
         if not math.isfinite(loss) or not math.isfinite(norm):
@@ -159,9 +216,12 @@ class Loop:
         seed = int(np.random.SeedSequence([self.recipe.seed, step, phase, self.processes.rank]).generate_state(1)[0])
         random.seed(seed)
         np.random.seed(seed)
-        torch.default_generator.manual_seed(seed)
-        if self.processes.device.type != "cpu":
-            torch.manual_seed(seed)
+        seed_generators(seed, self.processes.device)
+
+
+def _announce(step: int, scores: dict[str, float], is_best: bool) -> None:
+    listed = ", ".join(f"{name} {value:.5g}" for name, value in scores.items())
+    tqdm.write(f"step {step}: validation {listed}{' (best)' if is_best else ''}")
 
 
 @contextmanager

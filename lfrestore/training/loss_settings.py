@@ -21,7 +21,7 @@ from ..origin import unwrapped
 
 _DEEPEST = 8
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
-_LIBRARIES = [*(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")), Path(__file__).parents[1]]
+_LIBRARIES = [*(Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib")), Path(__file__).parents[1]]
 
 
 class LossSettings:
@@ -108,9 +108,9 @@ def _own_code(value: Any) -> list[CodeType]:
     if isinstance(function, nn.Module):
         function = function.forward
     elif callable(function) and not inspect.isroutine(function):
-        function = function.__call__
+        function = type(function).__call__
     code = getattr(function, "__code__", None) if inspect.isroutine(function) else None
-    if code is None or any(map(Path(code.co_filename).is_relative_to, _LIBRARIES)):
+    if code is None or any(Path(code.co_filename).is_relative_to(folder) for folder in _LIBRARIES):
         return []
     return list(_nested(code))
 

@@ -1,5 +1,6 @@
 """What a training run does: a typed record, read from YAML."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ SHIPPED_RECIPES = Path(__file__).with_name("recipes")
 RENDERED = Path("rendered")
 
 _DEFAULT_STEPS = 10_000
+_NAME_OR_PATH_KEYS = ("model", "backbone")
 _PATH_KEYS = ("model", "backbone", "start_from", "photos", "data", "reference", "validation", "validation_reference")
 
 
@@ -80,6 +82,10 @@ class Recipe:
     degradation: Literal["task", "camera"] = "task"
     loss: Literal["l1", "rmse"] | None = None
 
+    def __post_init__(self) -> None:
+        for key in _NAME_OR_PATH_KEYS:
+            object.__setattr__(self, key, _as_text(getattr(self, key)))
+
     @property
     def sources(self) -> list[Source]:
         return self.data if isinstance(self.data, list) else [Source(self.data, self.reference)]
@@ -90,6 +96,7 @@ _ADAPTER = pydantic.TypeAdapter(Recipe)
 
 def checked_recipe(values: dict[str, Any]) -> Recipe:
     _check_keys(values, Recipe)
+    values = values | {key: _as_text(values[key]) for key in _NAME_OR_PATH_KEYS if key in values}
     _check_keys(values.get("scenes"), SceneSettings)
     _check_keys(values.get("reading"), ReadOptions)
     if isinstance(data := values.get("data"), str | Path) and data != "rendered" and Path(data) == RENDERED:
@@ -111,6 +118,9 @@ def checked_recipe(values: dict[str, Any]) -> Recipe:
         raise ValueError("recipe keys grids and data: expected at least one entry, as in {5x5: 1}")
     if recipe.reference is not None and (isinstance(recipe.data, list) or recipe.data == RENDERED):
         raise ValueError("recipe key reference: it goes with one folder as data; in a mix, each entry has its own")
+    for key, instead in (("backbone", "backbone"), ("weights", "start_from")):
+        if key in recipe.arguments:
+            raise ValueError(f"recipe key arguments.{key}: it is no argument of a model; use {instead}= in its place")
     if recipe.reading.views is not None:
         raise ValueError("recipe key reading.views: choose the views with grids, as in {5x5: 1}")
     return recipe
@@ -159,6 +169,10 @@ def load_recipe(source: PathLike, overrides: Sequence[str] = ()) -> Recipe:
         is_path = dotted in _PATH_KEYS and not re.fullmatch(r"null|~|\[.*\]|", text)
         section[key] = text if is_path else _parsed(text, override)
     return checked_recipe(values)
+
+
+def _as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _parsed(text: str | bytes, source: str) -> Any:

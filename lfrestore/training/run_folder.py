@@ -7,7 +7,7 @@ import shutil
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +30,16 @@ _REMEDY_KEYS = {"learning_rate", "clip", "validation", "validation_reference"}
 
 @dataclass
 class Progress:
-    """With the recipe's seed, `steps` is also the state of every random number, and with `seconds` the schedule's."""
+    """With the recipe's seed, `steps` is also the state of every random number, and with `seconds` the schedule's.
+
+    `fits` has the mean absolute error and the loss on fixed training patches, at the start and at each validation.
+    """
 
     steps: int = 0
     samples: int = 0
     seconds: float = 0.0
     best: float | None = None
+    fits: list[tuple[float, float]] = field(default_factory=list)
 
 
 class RunFolder:

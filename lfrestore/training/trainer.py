@@ -41,7 +41,7 @@ def train(
     *,
     out: PathLike,
     recipe: Recipe | PathLike | None = None,
-    loss: Score | None = None,
+    loss: Score | str | None = None,
     device: torch.device | str | None = None,
     precision: str | None = None,
     overwrite: bool = False,
@@ -53,12 +53,18 @@ def train(
         model: a module, a registered name or a model file. By default, the recipe's.
         out: the folder for `last.safetensors`, `best.safetensors`, the checkpoints and the logs.
         recipe: a `Recipe`, a YAML file, or a shipped recipe's name.
-        loss: `loss(output, target)`. By default the model's `training_loss(batch)` if it has one, or else its task's.
+        loss: `loss(output, target)`, "l1" or "rmse". By default the recipe's, or the model's `training_loss(batch)`
+            if it has one, or else its task's.
         device: by default the GPU, if there is one. Under `torchrun` or `accelerate launch`, each process's own.
         precision: by default fp16 on CUDA, and fp32 elsewhere.
         overwrite: start afresh, in place of the run that is in `out`.
         settings: `Recipe` fields, such as `data=` and `steps=`, in place of the recipe's.
+
+    Raises:
+        FloatingPointError: if the run diverged. Its files are kept.
     """
+    if isinstance(loss, str):
+        settings["loss"], loss = loss, None
     base = recipe if isinstance(recipe, Recipe) else Recipe() if recipe is None else load_recipe(recipe)
     if isinstance(model, nn.Module):
         settings |= describe_any(model)
@@ -112,16 +118,18 @@ def train(
                 feed,
                 Schedule.of(recipe, feed),
                 learner,
-                Validation(learner.result, spec, recipe, feed, processes, loss, same_validation),
+                Validation(learner.result, spec, recipe, feed, processes, learner.loss, same_validation),
                 progress,
             )
-            if loop.spent < 1:
+            if was_unfinished := loop.spent < 1:
                 loop.run()
             elif saved is not None:
                 folder.remedies(saved, identity, goes_on=False)
-                advice = "raise its budget to go on, or start again with overwrite=True (--overwrite)"
-                warnings.warn(f"the run in {folder.path} has finished already; {advice}", stacklevel=2)
     processes.gathered([])  # The files are there when any process returns.
+    loop.check_convergence()
+    if not was_unfinished:
+        advice = "raise its budget to go on, or start again with overwrite=True (--overwrite)"
+        warnings.warn(f"the run in {folder.path} has finished already; {advice}", stacklevel=2)
     network.load_state_dict(learner.result.state_dict())
     note_weights(network, loop.current_record())
     return network.eval()
@@ -129,7 +137,7 @@ def train(
 
 def _identity(recipe: Recipe, loss: Score | None, spec: ModelSpec, processes: Processes) -> dict[str, Any]:
     """What makes two starts the same run."""
-    name = None if loss is None else getattr(loss, "__name__", type(loss).__name__)
+    name = recipe.loss if loss is None else getattr(loss, "__name__", type(loss).__name__)
     if name == "<lambda>":
         name = f"lambda of {', '.join(loss.__code__.co_names)}"  # type: ignore[union-attr]
     scenes = recipe.batch * recipe.accumulate * processes.count

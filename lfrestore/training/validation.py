@@ -1,5 +1,6 @@
 """Scoring a model while it trains. Each process takes its share of the scenes."""
 
+import math
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -15,12 +16,16 @@ from ..data.tasks import Score, get_task
 from ..data.water import Water
 from ..devices import computing_in
 from ..evaluation.protocol import Contender
+from ..evaluation.report import ScoreWarning, remark_lines
 from ..evaluation.scoring import SceneSet, describe_run, score_scenes
+from ..evaluation.screening import screen
 from ..inference.job import evaluating_on
 from ..metrics import psnr
+from ..metrics.full_reference import allow_any_scale
 from ..spec import ModelSpec
 from ..viz import error_map, side_by_side
 from .feed import Feed
+from .learner import checked_loss
 from .processes import Processes
 from .recipe import Recipe
 
@@ -29,11 +34,15 @@ _PICTURE_SIDE = 256
 
 
 class Verdict(NamedTuple):
-    """`merit` rises with the first of the `scores`, or falls with it if lower is better."""
+    """`merit` rises with the first of the `scores`, or falls with it if lower is better.
+
+    `fit` is the mean absolute error on the fixed training patches, and their loss or NaN. They show divergence.
+    """
 
     scores: dict[str, float]
     merit: float
     picture: Tensor | None
+    fit: tuple[float, float]
 
 
 class Validation:
@@ -73,23 +82,37 @@ class Validation:
             if spec.task == "underwater" and recipe.validation_reference is None:
                 found = replace(found, water=Water("III"))
             self.scenes = replace(found, scenes=found.scenes[processes.rank :: processes.count])
+        self._said: set[str] = set()
+
+    def check_scenes(self) -> None:
+        """Read this process's scenes, to fail now and not after hours."""
+        if self.scenes is not None:
             for scene in self.scenes.scenes:
-                self.scenes.read(scene)  # To fail now, and not after hours.
+                self.scenes.read(scene)
 
     @torch.no_grad()
     def __call__(self) -> Verdict:
-        with evaluating_on(self.contender.model, self.processes.device):
-            return self._on_patches() if self.scenes is None else self._on_scenes(self.scenes)
+        with evaluating_on(self.contender.model, self.processes.device), allow_any_scale():
+            on_patches = self._on_patches()
+            return on_patches if self.scenes is None else self._on_scenes(self.scenes, on_patches.fit)
 
-    def _on_scenes(self, scenes: SceneSet) -> Verdict:
+    def _on_scenes(self, scenes: SceneSet, fit: tuple[float, float]) -> Verdict:
         run, picture = describe_run(self.contender, None, None), None
         for scored in score_scenes(scenes, [self.contender], [run], progress=False):
             if picture is None:
                 picture = _picture(scored.views, *self.contender.comparable(scored.answer, scored.target))
-        run.scenes, run.failures = self.processes.gathered(run.scenes), self.processes.gathered(run.failures)
+            # A network that starts as the identity would score infinitely well on it, and stay the best for ever.
+            if torch.equal(scored.views, scored.target):
+                run.flat_scenes.append((scored.scene.dataset, scored.scene.name))
+        for name in ("scenes", "failures", "flat_scenes", "remarks"):
+            setattr(run, name, self.processes.gathered(getattr(run, name)))
         if (scores := run.mean) is None:
             raise ValueError(f"validation failed on {run.failures[0].scene}: {run.failures[0].error}")
-        return Verdict(scores, next(iter(scores.values())) * (-1 if self.task.lower_is_better else 1), picture)
+        for line in remark_lines([run]) if self.processes.is_main else ():
+            if line not in self._said:
+                self._said.add(line)
+                warnings.warn(f"in validation: {line}", ScoreWarning, stacklevel=2)
+        return Verdict(scores, next(iter(scores.values())) * (-1 if self.task.lower_is_better else 1), picture, fit)
 
     def _on_patches(self) -> Verdict:
         spec, rows, picture = self.contender.spec, [], None
@@ -97,14 +120,20 @@ class Validation:
             views, target = self.feed.held_sample(index)
             with computing_in("fp32", self.processes.device):
                 answer = spec.run(self.contender.model, views.clone())
-            rows.append({"loss": float(self.loss(answer, target))})
-            if spec.task != "disparity":
-                rows[-1]["psnr"] = float(psnr(answer, target, luma=False))
-            if picture is None:
+            # Only where it picks the best weights: a loss may need gradients, which are off here.
+            loss = float(checked_loss(self.loss(answer, target))) if self.scenes is None else math.nan
+            row = {"error": float((answer - target).abs().mean()), "loss": loss}
+            counted, is_flat, _ = screen(target[0], self.contender.protocol)
+            if spec.task != "disparity" and not is_flat:
+                each = psnr(answer[0], target[0], luma=False, reduction="none")
+                row["psnr"] = float((each if counted is None else each[counted]).mean())
+            rows.append(row)
+            if picture is None and self.scenes is None:
                 picture = _picture(views[0], answer[0], target[0])
         rows = self.processes.gathered(rows)
-        scores = {name: fmean(row[name] for row in rows) for name in rows[0]}
-        return Verdict(scores, -scores["loss"], picture)
+        scores = {name: fmean(row[name] for row in rows if name in row) for name in max(rows, key=len)}
+        error = scores.pop("error")
+        return Verdict(scores, -scores["loss"], picture, (error, scores["loss"]))
 
 
 def _without_test_scenes(found: SceneSet, root: Path, resumed: bool) -> SceneSet:
