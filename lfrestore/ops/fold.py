@@ -69,18 +69,18 @@ class EPIFold(nn.Module):
             x, mask = x.transpose(1, 2), None if mask is None else mask.mT
         lines, length = x.shape[1:3]
         # Channels stay innermost throughout: (B, lines, H, W, length·C).
-        folded = x.permute(0, 1, 4, 5, 2, 3).contiguous()
+        folded = x.permute(0, 1, 4, 5, 2, 3).contiguous().flatten(4)
         shared = shared.movedim(1, -1)
 
-        z = _convolve(folded.flatten(4), self.fold, self._central(self.fold.weight, 1, length))
+        z = _convolve(folded, self.fold, self._central(self.fold.weight, 1, length))
         z = F.glu(_add(z, self.from_shared(shared)[:, None]))
         z = _residual(z, self.spatial)
         if mask is not None:
-            z = z * mask.any(2)[..., None, None, None]
-        change = _convolve(z, self.unfold, self._central(self.unfold.weight, 0, length)).unflatten(4, (length, -1))
+            z = z * mask.any(2).to(z.dtype)[..., None, None, None]
+        change = _convolve(z, self.unfold, self._central(self.unfold.weight, 0, length))
         if mask is not None:
-            change = change * mask[:, :, None, None, :, None]
-        x = _add(change, folded).permute(0, 1, 4, 5, 2, 3)
+            change = change * mask.to(change.dtype).repeat_interleave(self.channels, 2)[:, :, None, None]
+        x = _add(change, folded).unflatten(4, (length, -1)).permute(0, 1, 4, 5, 2, 3)
 
         if self.to_shared is not None and self.shared_spatial is not None:
             shared = shared + F.linear(z.movedim(1, 3).flatten(3), self._central(self.to_shared.weight, 1, lines))

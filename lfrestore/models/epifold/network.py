@@ -65,9 +65,10 @@ class _Network(nn.Module):
         inputs = torch.cat([x - 0.5, _GAIN * (x - mean[:, None, None])], 3)
         features = self.embed(inputs.to(self.embed.weight.dtype))
         shared = self.embed_sweep(self.sweep(x.mean(3), present))
-        mask = present if self.training or is_transformed() or not present.all() else None
+        # Masking costs a tenth of the time, but asking a GPU whether it is needed would stall training.
+        mask = present if is_transformed() or (self.training and not x.is_cpu) or not present.all() else None
         if mask is not None:
-            features = features * mask[..., None, None, None]
+            features = features * mask[..., None, None, None].to(features.dtype)
         for fold in self.folds:
             features, shared = fold(features, shared, mask)
         return features
