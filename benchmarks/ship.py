@@ -1,4 +1,4 @@
-"""Put a run's weights in the package, in fp16, with their licence and their scores on a data set.
+"""Put a run's weights in the package, in fp16, with their licence, their scores on a data set and bf16's loss there.
 
 python -m benchmarks.ship RUN/last.safetensors DATA --photos "what the textures were cut from" [--water TYPE]
 """
@@ -11,6 +11,8 @@ import lfrestore as lfr
 from lfrestore.origin import describe
 from lfrestore.weights import SHIPPED_FOLDER, read_record, write_weights
 
+from .bf16_loss import precision_loss
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -18,6 +20,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--photos", required=True, help="the credit for the photographs among the textures")
     parser.add_argument("--water", help="for an underwater model, the simulated water to score it under")
+    parser.add_argument("--bf16-data", type=Path, help="the scenes to measure bf16's loss on, in place of DATA")
     options = parser.parse_args()
     record = read_record(options.weights)
     model = lfr.load_model(options.weights).half().float()  # Scored as it will be stored.
@@ -38,6 +41,7 @@ def main() -> None:
         licence="MIT",
         training_data=(record.training_data or "").removesuffix(credit) + credit,  # Earlier weights have it already.
         scores=scores,
+        precision_loss=precision_loss(model, options.bf16_data or options.data, options.water),
     )
     suffix = f"_x{record.arguments['scale']}" if "scale" in record.arguments else ""
     target = SHIPPED_FOLDER / f"{record.model}{suffix}.safetensors"

@@ -8,7 +8,7 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -262,9 +262,14 @@ def _conflicts(record: WeightsRecord, arguments: dict[str, Any]) -> str:
 
 
 def _shipped_file(name: str, arguments: dict[str, Any]) -> Path | None:
-    scale = inspect.signature(_entry(name).build).parameters.get("scale")
-    wanted = arguments if scale is None else {"scale": scale.default} | arguments
-    return next((path for path, record in shipped_weights(name).items() if not _conflicts(record, wanted)), None)
+    parameters = inspect.signature(_entry(name).build).parameters
+    defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
+    wanted = {"scale": defaults["scale"]} | arguments if "scale" in defaults else arguments
+    for path, record in shipped_weights(name).items():
+        # An argument that is newer than a record has a default that keeps the model as it was.
+        if not _conflicts(replace(record, arguments=_as_json(defaults) | record.arguments), wanted):
+            return path
+    return None
 
 
 def _no_shipped_weights(name: str, arguments: dict[str, Any]) -> str:

@@ -24,7 +24,8 @@ SHIPPED_FOLDER = Path(__file__).with_name("pretrained")
 class WeightsRecord:
     """A weights file's metadata. Each field is stored under its own name: text as it is, the rest as JSON.
 
-    `precision_loss` has, for each precision that was measured, the most PSNR in dB that a scene lost against fp32.
+    `precision_loss` has, for each precision measured, the most that it moved a scene's PSNR from fp32's, in dB.
+    `training_time` has the `seconds` that the run spent on each `device`, with its `processes` and `threads`.
     """
 
     model: str
@@ -35,6 +36,7 @@ class WeightsRecord:
     scores: list[dict[str, Any]] = field(default_factory=list)
     format_version: int = FORMAT_VERSION
     precision_loss: dict[str, float] = field(default_factory=dict)
+    training_time: list[dict[str, Any]] = field(default_factory=list)
 
 
 def write_weights(
@@ -87,11 +89,13 @@ def _is_argument(value: Any, depth: int = 0) -> bool:
     return depth < _DEEPEST_ARGUMENT and all(_is_argument(each, depth + 1) for each in inner)
 
 
+_OBJECTS = "a list of objects", lambda x: isinstance(x, list) and all(isinstance(each, dict) for each in x)
 _SHAPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "format_version": ("a whole number from 1", lambda x: type(x) is int and x >= 1),
     "arguments": ("an object of values and models", lambda x: isinstance(x, dict) and _is_argument([*x.values()])),
     "recipe": ("an object", lambda x: isinstance(x, dict)),
-    "scores": ("a list of objects", lambda x: isinstance(x, list) and all(isinstance(each, dict) for each in x)),
+    "scores": _OBJECTS,
+    "training_time": _OBJECTS,
     "precision_loss": (
         "an object of numbers",
         lambda x: isinstance(x, dict) and all(type(each) in (int, float) for each in x.values()),

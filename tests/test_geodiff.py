@@ -4,6 +4,7 @@ import shutil
 
 import diffusers
 import pytest
+import safetensors.torch
 import torch
 import torch.nn.functional as F
 import transformers
@@ -70,6 +71,21 @@ def backbone(tmp_path_factory):
 
 def turbo(backbone, **settings):
     return lfr.create_model("geodiff_lf", backbone=backbone, width=8, **settings)
+
+
+def test_a_backbone_with_only_its_half_size_weights(backbone, tmp_path):
+    halved = shutil.copytree(backbone, tmp_path / "halved")
+    for path in [*halved.glob("*/*.safetensors")]:
+        state = {key: tensor.half() for key, tensor in read_state(path).items()}
+        safetensors.torch.save_file(state, path.with_suffix(".fp16.safetensors"), {"format": "pt"})
+        path.unlink()
+    model, x = turbo(backbone, steps=[100]), torch.rand(1, 1, 2, 3, 16, 16)
+    with torch.no_grad():
+        expected = model.sample(x, seed=0)
+        torch.testing.assert_close(turbo(halved, steps=[100]).sample(x, seed=0), expected, atol=0.02, rtol=0)
+    lfr.save_model(model, tmp_path / "w.safetensors")
+    loaded = lfr.load_model(tmp_path / "w.safetensors", backbone=halved)
+    assert {weight.dtype for weight in loaded.parameters()} == {torch.float32}
 
 
 def disturbed(model):

@@ -7,6 +7,7 @@ import lfrestore as lfr
 from lfrestore import metrics, ops, registry
 from lfrestore.data import SceneSettings, render_scenes
 from lfrestore.devices import computing_in
+from lfrestore.models.oht.attentions import TransposedAttention
 from lfrestore.models.oht.layers import MixLayer
 from lfrestore.ops import Reconstructor
 from lfrestore.origin import spec_of
@@ -110,6 +111,29 @@ def test_oht_compiles_as_one_graph():
     model, x = lfr.create_model("oht_t", pretrained=True).to(DEVICE), torch.rand(1, 5, 6, 1, 6, 7, device=DEVICE)
     with torch.no_grad():
         torch.testing.assert_close(torch.compile(model, fullgraph=True, backend="eager")(x), model(x))
+
+
+@pytest.mark.parametrize("attention", ["channel", "restormer", "lft", "epit"])
+def test_other_attentions_train_and_are_stored(attention, tmp_path):
+    model, x = lfr.create_model("oht_t", attention=attention, disparity=None), torch.rand(2, 2, 3, 1, 5, 6)
+    assert count(model) == pytest.approx(1_289_232, rel=0.1)
+    assert_every_weight_learns(model, x)
+    lfr.save_model(model, tmp_path / "w.safetensors")
+    with torch.no_grad():
+        torch.testing.assert_close(lfr.load_model(tmp_path / "w.safetensors")(x[1:]), model(x)[1:])
+        torch.testing.assert_close(torch.autocast("cpu")(model)(x), model(x), atol=0.05, rtol=0)
+    with pytest.raises(ValueError, match="no weights ship"):
+        lfr.create_model("oht_t", attention=attention, pretrained=True)
+
+
+def test_restormers_attention_is_that_of_normalised_channels():
+    layer, x = TransposedAttention(6, 2).double(), torch.randn(1, 2, 3, 6, 4, 5, dtype=torch.float64)
+    normalised = F.layer_norm(x.flatten(0, 2).movedim(1, -1), [6]).movedim(-1, 1)
+    query, key, value = (
+        layer.depthwise(F.conv2d(normalised, layer.query_key_value.weight)).view(6, 3, 2, 3, 20).unbind(1)
+    )
+    mixed = F.scaled_dot_product_attention(F.normalize(query, dim=-1), F.normalize(key, dim=-1), value, scale=1)
+    torch.testing.assert_close(layer(x), x + F.conv2d(mixed.reshape(6, 6, 4, 5), layer.output.weight).view_as(x))
 
 
 def test_oht_training_never_waits_for_the_device():

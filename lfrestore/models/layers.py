@@ -1,15 +1,26 @@
-"""The first layers that OHT, EPIT and LFT have in common."""
+"""The layers that OHT, EPIT and LFT have in common."""
 
+import torch
 from torch import Tensor, nn
 
 from ..ops import ConvStack, PlaneConv
-from ..ops.tensors import check_light_field
+from ..ops.tensors import check_light_field, precise_dtype
+
+_LONGEST_WAVE = 10_000
 
 
 def check_luma(x: Tensor, model: str) -> None:
     check_light_field(x, model)
     if x.shape[3] != 1:
         raise ValueError(f"{model} takes one channel of luma, got {x.shape[3]}; lfrestore.restore handles colour")
+
+
+def sinusoids(length: int, channels: int, like: Tensor) -> Tensor:
+    """Encode positions as (length, channels): their sines at `channels` / 2 frequencies, then their cosines."""
+    dtype = precise_dtype(like)
+    periods = _LONGEST_WAVE ** (torch.arange(0, channels, 2, dtype=dtype, device=like.device) / channels)
+    phases = torch.arange(length, dtype=dtype, device=like.device)[:, None] / periods
+    return torch.cat([phases.sin(), phases.cos()], 1).to(like.dtype)
 
 
 class Extractor(nn.Module):

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from ..checkpoints import CheckpointFormat, Key, State, arguments_in_name
@@ -14,9 +13,9 @@ from ..registry import register_model
 from ..spec import ModelSpec
 from .basiclfsr_keys import CHANNELS, end_keys, layer_keys, scale_in
 from .interpolation import Interpolation
-from .layers import Extractor, check_luma
+from .layers import Extractor, check_luma, sinusoids
 
-_HEADS, _WINDOW, _LONGEST_WAVE = 8, 5, 10_000
+_HEADS, _WINDOW = 8, 5
 
 
 def _basiclfsr_keys(model: "LFT") -> Iterator[Key]:
@@ -57,8 +56,8 @@ class LFT(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         check_luma(x, "LFT")
         _, rows, columns, _, height, width = x.shape
-        view_position = _sinusoids(rows * columns, x).view(rows, columns, CHANNELS)
-        pixel_position = (_sinusoids(height, x)[:, None] + _sinusoids(width, x)) / 2
+        view_position = sinusoids(rows * columns, CHANNELS, x).view(rows, columns, CHANNELS)
+        pixel_position = (sinusoids(height, CHANNELS, x)[:, None] + sinusoids(width, CHANNELS, x)) / 2
         features = deep = self.extractor(x)
         for block in self.blocks:
             deep = block(deep, view_position, pixel_position)
@@ -80,11 +79,3 @@ class _Block(nn.Module):
 
     def _embedded(self, views: Tensor) -> Tensor:
         return self.embedding(views.movedim(-1, 1)[:, None, None])[:, 0, 0].movedim(1, -1)
-
-
-def _sinusoids(length: int, like: Tensor) -> Tensor:
-    """(length, C): the sines of each position at C / 2 frequencies, then the cosines."""
-    dtype = torch.promote_types(like.dtype, torch.float32)
-    periods = _LONGEST_WAVE ** (torch.arange(0, CHANNELS, 2, dtype=dtype, device=like.device) / CHANNELS)
-    phases = torch.arange(length, dtype=dtype, device=like.device)[:, None] / periods
-    return torch.cat([phases.sin(), phases.cos()], 1).to(like.dtype)

@@ -1,6 +1,7 @@
 """GeoDiff-LF round a frozen SD-Turbo, which is never stored with the trained parts."""
 
 import importlib.util
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -79,7 +80,8 @@ class TurboGeoDiffLF(GeoDiffLF):
 def _load(kind: Any, backbone: str, part: str) -> Any:
     try:
         with restricted(None):  # The backbone is the caller's choice, and no weights file holds it.
-            return kind.from_pretrained(backbone, subfolder=part)
+            loaded = kind.from_pretrained(backbone, subfolder=part, **_variant(Path(backbone, part)))
+        return loaded.to(torch.float32) if isinstance(loaded, nn.Module) and loaded.dtype != torch.float32 else loaded
     except (OSError, ValueError) as error:
         cause = " ".join(str(error).split())[:160]
         raise FileNotFoundError(
@@ -88,6 +90,12 @@ def _load(kind: Any, backbone: str, part: str) -> Any:
             "sd-turbo`, under Stability AI's licence, and pass backbone= (--backbone sd-turbo). "
             "geodiff_lf_tiny needs none"
         ) from error
+
+
+def _variant(folder: Path) -> dict[str, str]:
+    """Ask for the half-size weights where they alone were downloaded."""
+    weights = [path.name for path in folder.glob("*") if path.suffix in (".safetensors", ".bin")]
+    return {"variant": "fp16"} if weights and all(".fp16" in name for name in weights) else {}
 
 
 def _drop_frozen(_: nn.Module, state: dict[str, Tensor], prefix: str, __: Any) -> None:

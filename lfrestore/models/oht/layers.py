@@ -2,10 +2,11 @@
 
 from torch import Tensor, nn
 
-from ...ops import AngularSelfAttention, ConvFeedForward, ConvStack, PlaneConv, SASepConv
+from ...ops import ConvFeedForward, ConvStack, PlaneConv, SASepConv
 from ...ops.tensors import join_channels
 from ...suggest import unknown_name
 from ..layers import Extractor
+from .attentions import create_attention
 
 
 class VolumeStack(ConvStack):
@@ -41,7 +42,7 @@ class MixLayer(nn.Module):
 class HybridBlock(nn.Module):
     """`x + CFFL(ASA(x + SASep(x)))`, with the feed-forward layer over `plane` and SASep's taps across it."""
 
-    def __init__(self, channels: int, plane: str, sasep: str, feed_forward: str) -> None:
+    def __init__(self, channels: int, plane: str, sasep: str, feed_forward: str, attention: str) -> None:
         super().__init__()
         axis = "v" if plane == "uh" else "u"
         local_layers = {
@@ -59,7 +60,7 @@ class HybridBlock(nn.Module):
         if feed_forward not in feed_forward_layers:
             raise unknown_name("feed_forward", feed_forward, feed_forward_layers)
         self.sasep = local_layers[sasep]()
-        self.attention = AngularSelfAttention(channels)
+        self.attention = create_attention(attention, channels, plane)
         self.feed_forward = feed_forward_layers[feed_forward]()
 
     def forward(self, x: Tensor) -> Tensor:

@@ -32,6 +32,7 @@ class OHT(nn.Module):
         sasep: Table 4: "full", "conv3d", "no_spatial" or "no_angular".
         feed_forward: Table 6: "conv" or "ffn".
         match_parameters: give an ablated model residual blocks for the weights that it lacks, as the paper does.
+        attention: Table 5: "asa", "channel", "restormer", "lft" or "epit".
     """
 
     def __init__(
@@ -43,15 +44,23 @@ class OHT(nn.Module):
         sasep: str = "full",
         feed_forward: str = "conv",
         match_parameters: bool = True,
+        attention: str = "asa",
     ) -> None:
         super().__init__()
         self.channels = channels
+        # Not stored at its default, so that training checkpoints that lack it still describe this model.
+        self.local_arguments = ("attention",) if attention == "asa" else ()
         self.bicubic = Interpolation(scale, "bicubic")
-        self.spec = ModelSpec(scale=scale, tile_margin=4, precisions=("fp16", "fp32"), working_values=6 * channels)
+        self.spec = ModelSpec(
+            scale=scale,
+            tile_margin=16 if attention == "epit" else 4,
+            precisions=("fp16", "fp32"),
+            working_values=(14 if attention == "restormer" else 6) * channels,
+        )
         self.extractor = Extractor(channels)
         self.mix = None if mix == "none" else MixLayer(channels, mix)
         planes = ["uh", "vw"] * (_BLOCKS // 2)
-        self.blocks = nn.Sequential(*(HybridBlock(channels, plane, sasep, feed_forward) for plane in planes))
+        self.blocks = nn.Sequential(*(HybridBlock(channels, plane, sasep, feed_forward, attention) for plane in planes))
         if match_parameters:
             lacking = _BODY_WEIGHTS - sum(weight.numel() for weight in self.parameters()) / channels**2
             self.blocks.extend(ResidualBlock(channels) for _ in range(round(lacking / _RESIDUAL_BLOCK_WEIGHTS)))
@@ -90,7 +99,8 @@ class OHT(nn.Module):
     @torch.no_grad()
     def _initialise(self) -> None:
         for weight in self.parameters():
-            nn.init.xavier_uniform_(weight)
+            if weight.ndim > 1:
+                nn.init.xavier_uniform_(weight)
         # Nothing is normalised, so each residual branch starts small, and the whole network close to bicubic.
         for module in self.blocks.modules():
             if isinstance(module, ConvStack):
