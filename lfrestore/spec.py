@@ -37,6 +37,8 @@ class ModelSpec:
         blend: fade tiles into each other across their margins, for a model that sees further than its margin.
         tiled: False for a model that must see the whole frame, and bounds its own memory.
         uses_parallax: False for a model that treats each view alone, which no order of the views can mislead.
+        disparity_range: what a disparity model can find. Where a capture goes beyond it, `restore` runs the model
+            again on refocused views. None runs it once.
     """
 
     task: str = "super_resolution"
@@ -53,6 +55,7 @@ class ModelSpec:
     blend: bool = False
     tiled: bool = True
     uses_parallax: bool = True
+    disparity_range: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
@@ -67,6 +70,8 @@ class ModelSpec:
             raise ValueError(f"scale must be a whole number of 1 or more, got {self.scale!r}")
         if self.size_multiple < 1 or self.tile_margin < 0 or self.value_range[0] >= self.value_range[1]:
             raise ValueError(f"expected size_multiple >= 1, tile_margin >= 0 and a rising value_range, got {self}")
+        if self.disparity_range is not None and not self.disparity_range[0] < self.disparity_range[1]:
+            raise ValueError(f"expected a rising disparity_range, got {self.disparity_range}")
         if self.patch is not None and self.patch <= 2 * self.tile_margin:
             raise ValueError(f"a patch of {self.patch} keeps nothing inside a tile_margin of {self.tile_margin}")
 

@@ -6,13 +6,6 @@ from typer import Argument, Option
 
 from .options import OUT_HELP, Input, Out, Reading, Seed, WaterType, Writing
 
-_ORIENTATIONS = {
-    "consistent": "consistent",
-    "unclear": "unclear, for want of parallax along both axes",
-    "rows reversed": "one angular axis is mirrored, likely the rows; restore corrects for it",
-    "columns reversed": "one angular axis is mirrored, likely the columns; restore corrects for it",
-}
-
 
 def degrade(
     source: Input,
@@ -76,6 +69,6 @@ def info(source: Input, *, reading: Reading) -> None:
         print(f"  disparity:   mostly {found.disparity[0]:.2f} to {found.disparity[1]:.2f} pixels a view, {kind}")
     if {"disp_min", "disp_max"} <= (stated := io.read_parameters(source)).keys():
         print(f"               parameters.cfg gives {stated['disp_min']} to {stated['disp_max']}")
-    print(f"  orientation: {_ORIENTATIONS[found.orientation]}")
+    print(f"  orientation: {found.description}")
     (rows, columns), count = found.bright_grid, len(found.dark_views)
     print(f"  dark views:  {f'{count}; --views {rows}x{columns} leaves them out' if count else 'none'}")

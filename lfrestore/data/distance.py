@@ -1,10 +1,16 @@
 """How near things are, in every view."""
 
+from dataclasses import replace
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..inference.orientation import REVERSED_AXIS, find_orientation
+from ..axes import central_slices
+from ..inference.disparity import estimate_disparity
+from ..inference.job import Job
+from ..inference.orientation import both_axes_reversed, find_order
+from ..inference.view_order import ViewOrder
 from ..lightfield import LightField
 from ..models import PlaneSweep
 from ..ops import rgb_to_luma, warp_to_center
@@ -14,35 +20,62 @@ _MEDIAN, _REACH = 5, 2
 _CLEARLY_LOWER = 0.9
 
 
-def mirrored_axes(light_field: LightField) -> list[int]:
-    """The angular axes to flip, so that one disparity lines the views up: its own, if it has one."""
+def order_of(light_field: LightField) -> ViewOrder:
+    """Find the order in which one disparity lines the views up: the light field's own, if it has one."""
+    order = find_order(light_field, stable_sign=True)
     if light_field.disparity is None:
-        axis = REVERSED_AXIS.get(find_orientation(light_field))
-        return [] if axis is None else [axis]
-    # A map that `restore` gave a mirrored capture is for the corrected order.
+        return order
+    # A stored map may be for another order than its views are in.
     disparity = light_field.disparity.to(light_field.data).nan_to_num(0, 0, 0)
-    (rows, columns), axes = light_field.grid, []
+    places, axes = replace(order, reversed_axes=()).places(light_field.grid), []
+    rows, columns = places.shape
     for axis, line in enumerate([(min(rows, 3), 1), (1, min(columns, 3))]):
-        views = light_field.central(line)
+        chosen = places[central_slices((rows, columns), line)]
+        views = LightField(light_field.data[chosen // light_field.grid[1], chosen % light_field.grid[1]])
         as_given, opposite = (
             (warp_to_center(views.data[None], sign * disparity[None]) - views.center).abs().mean() for sign in (1, -1)
         )
         axes += [axis] if opposite < _CLEARLY_LOWER * as_given else []
-    return axes
+    return replace(order, reversed_axes=tuple(axes))
+
+
+def in_order(light_field: LightField, order: ViewOrder) -> LightField:
+    return replace(light_field, data=order.apply(light_field.data))
+
+
+def in_depth_order(light_field: LightField) -> tuple[LightField, ViewOrder]:
+    """Put the views in an order in which nearer things have the higher disparities, and return that order too."""
+    ordered = in_order(light_field, order := order_of(light_field))
+    if not both_axes_reversed(ordered):
+        return ordered, order
+    disparity = ordered.disparity
+    if disparity is not None and disparity.isfinite().all():
+        # Reversing an even number of views puts another one in the centre.
+        step = torch.tensor([[count % 2 - 1 for count in ordered.grid]], device=disparity.device)
+        disparity = in_other_views(disparity[None], step)[0, 0]
+    reversed_views = ordered.data.flip(0, 1)
+    return replace(ordered, data=reversed_views, disparity=None if disparity is None else -disparity), order.opposite()
+
+
+def mirrored_axes(light_field: LightField) -> list[int]:
+    """Return the angular axes to flip, where flipping alone gives `order_of` the light field."""
+    order = order_of(light_field)
+    return list(order.reversed_axes) if order.swept_axis is None and not order.transposed else []
 
 
 def flipped(light_field: LightField, axes: list[int]) -> LightField:
-    return LightField(light_field.data.flip(axes), light_field.disparity) if axes else light_field
+    return in_order(light_field, ViewOrder(reversed_axes=tuple(axes)))
+
+
+def _central(views: Tensor) -> Tensor:
+    rows, columns = (min(count, 2 * _REACH + 1) for count in views.shape[:2])
+    return LightField(views).central((rows, columns)).data
 
 
 @torch.no_grad()
 def swept(views: Tensor) -> Tensor:
-    """`plane_sweep`'s (H, W) disparity for (U, V, C, H, W) views, taken in the order given.
-
-    Threads that read scenes call this. `restore` would reseed PyTorch's generator under a model that is running.
-    """
-    rows, columns = (min(count, 2 * _REACH + 1) for count in views.shape[:2])
-    return PlaneSweep(reach=_REACH)(rgb_to_luma(LightField(views).central((rows, columns)).data)[None])[0]
+    """Return one plain plane sweep's (H, W) disparity for (U, V, C, H, W) views, in the order and exposure given."""
+    return PlaneSweep(reach=_REACH)(rgb_to_luma(_central(views))[None])[0]
 
 
 def disparity_of(light_field: LightField) -> Tensor:
@@ -51,7 +84,8 @@ def disparity_of(light_field: LightField) -> Tensor:
         return light_field.disparity.to(light_field.data)
     if light_field.grid == (1, 1):
         return light_field.data.new_zeros(light_field.size)
-    estimate = swept(light_field.data)
+    sweep, views = PlaneSweep(reach=_REACH), _central(light_field.data)
+    estimate = estimate_disparity(Job(views, sweep, sweep.spec, views.device, "fp32", progress=False), None)
     for dim, pad in ((0, [0, 0, _MEDIAN, _MEDIAN]), (1, [_MEDIAN, _MEDIAN, 0, 0])):
         estimate = F.pad(estimate[None], pad, mode="replicate")[0].unfold(dim, 2 * _MEDIAN + 1, 1).median(-1).values
     return gaussian_blur(estimate, 0.7)

@@ -5,7 +5,7 @@ dimmed over its distance z, behind a veil B of backscatter. The two coefficients
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -19,7 +19,7 @@ from ..ops.tensors import trimmed_range
 from ..progress import progress_bar
 from ..suggest import unknown_name
 from .dice import Dice
-from .distance import disparity_of, flipped, in_other_views, mirrored_axes
+from .distance import disparity_of, in_depth_order, in_other_views
 
 # Downwelling attenuation per metre at 600, 525 and 450 nm: Jerlov, Marine Optics (1976), Table XXVII.
 JERLOV = {
@@ -94,20 +94,20 @@ class Optics(NamedTuple):
 def add_water(light_field: LightFieldLike, water: Water | str = "II", *, seed: int = 0) -> LightField:
     """The scene as if under `water`, in RGB, with its own disparity or else an estimated one for distance.
 
-    Nearer things must have the higher disparities, once a mirrored angular axis has been corrected for. A single
-    view without a disparity lies at one middling distance.
+    The views may be in any order that `restore` corrects. The higher disparities are taken as the nearer, unless
+    occlusions clearly say otherwise. A single view without a disparity lies at one middling distance.
 
     >>> add_water(torch.rand(3, 5, 3, 16, 24), "coastal")
     LightField(3x5 views of 16x24, RGB, cpu)
     """
     source, water = as_light_field(light_field), Water(water) if isinstance(water, str) else water
     source.check_values()
-    source = flipped(source, axes := mirrored_axes(source))
-    views = as_rgb(source.data)[None]
+    ordered, order = in_depth_order(source)
+    views = as_rgb(ordered.data)[None]
     optics = optics_of(torch.tensor([JERLOV[water.type]], device=views.device), water)
     with progress_bar("adding water", 1, unit="scene"):
-        wet = submerged(views, disparity_of(source)[None], optics, Dice(seed, 1, views.device))
-    return flipped(LightField(wet[0], source.disparity), axes)
+        wet = submerged(views, disparity_of(ordered)[None], optics, Dice(seed, 1, views.device))
+    return replace(source, data=order.undo(wet[0]))
 
 
 def optics_of(rates: Tensor, water: Water) -> Optics:

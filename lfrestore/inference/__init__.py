@@ -2,6 +2,7 @@
 
 from .orientation import OrientationWarning
 from .restoration import restore
+from .similarity import is_one_scene
 from .surveying import Survey, survey
 
-__all__ = ["OrientationWarning", "Survey", "restore", "survey"]
+__all__ = ["OrientationWarning", "Survey", "is_one_scene", "restore", "survey"]

@@ -3,22 +3,26 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from ..devices import computing_in, seeded
+from ..devices import computing_in
 from ..memory import allocate_views, available_bytes, is_out_of_memory
+from ..ops import resize
 from ..ops.statistics import supplying_frame_means
 from ..ops.tensors import mirrored_indices
 from ..progress import progress_bar
 from ..spec import ModelSpec
 from .color import from_model, to_model
 from .ensemble import mean_over_symmetries
+from .exposure import BRIGHTEST, Balance
+from .noise import PrivateGenerators, may_draw_noise
 from .statistics import estimate_frame_means
 from .tiling import SMALLEST_TILE, Span, choose_tile, plan_tiles
+from .view_order import ViewOrder
 
 _PATCHES_AT_ONCE = {"cuda": 32}  # A CPU is fastest on one, which stays in its cache.
 
@@ -27,7 +31,8 @@ _PATCHES_AT_ONCE = {"cuda": 32}  # A CPU is fastest on one, which stays in its c
 class Job:
     """(U, V, C, H, W) `views` for a model that is in eval mode on `device`, and whose `spec` states its scale.
 
-    The model sees the views with `reversed_axis`, 0 or 1, in reverse, and its output is put back in the given order.
+    The model sees the views put in `order`, evened out by `balance` and multiplied by `gain`. Its views come back in
+    the order and at the brightness given; a disparity map is for the views in `order`.
     """
 
     views: Tensor
@@ -36,9 +41,11 @@ class Job:
     device: torch.device
     precision: str
     self_ensemble: bool = False
-    reversed_axis: int | None = None
+    order: ViewOrder | None = None
     progress: bool = True
     seed: int = 0
+    gain: float = 1.0
+    balance: Balance | None = None
 
     @property
     def scale(self) -> int:
@@ -82,7 +89,7 @@ class Job:
         """Start again with half the `amount` whenever memory runs out. The `least` has tiles of this `side`."""
         while True:
             try:
-                with seeded(self.seed, self.device):
+                with PrivateGenerators(self.seed) if may_draw_noise(self.model) else nullcontext():
                     return fill(amount)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
@@ -142,14 +149,23 @@ class Job:
             # A copy, so that a model that works in place cannot change the user's light field.
             return self.spec.run(self.model, x.clone(memory_format=torch.contiguous_format))
 
-        def reordered(x: Tensor) -> Tensor:
-            return x if self.reversed_axis is None else x.flip(1 + self.reversed_axis)
-
-        views = batch.to(self.device)
-        x = to_model(reordered(views), self.spec)
+        order = self.order or ViewOrder()
+        views = exposed = batch.to(self.device)
+        if self.gain != 1:
+            exposed = (views * self.gain).clamp_(-BRIGHTEST, BRIGHTEST)
+        x = order.apply(exposed, 1)
+        if self.balance is not None:
+            x = torch.addcmul(self.gain * self.balance.offset.to(self.device), x, self.balance.gain.to(self.device))
+        x = to_model(x, self.spec)
         with computing_in(self.precision, self.device):
             y = mean_over_symmetries(call, x, self.spec) if self.self_ensemble else call(x)
-        return y if self.spec.task == "disparity" else from_model(reordered(y), views, self.spec)
+        if self.spec.task == "disparity":
+            return y
+        y = from_model(order.undo(y, 1), exposed, self.spec)
+        if self.gain == 1:
+            return y
+        hot = views - exposed / self.gain
+        return y / self.gain + resize(hot, self.scale) if hot.any() else y / self.gain
 
     def _finite(self, result: Tensor) -> Tensor:
         if not result.sum().isfinite():

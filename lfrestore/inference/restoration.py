@@ -6,16 +6,22 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from ..devices import choose_device, choose_precision
+from ..devices import choose_device
 from ..files import PathLike
 from ..lightfield import LightField, LightFieldLike, as_light_field
+from ..memory import memory_errors
 from ..origin import spec_of
+from ..precision import precision_for
 from ..registry import create_model, is_weights_file, load_model
 from ..spec import ModelSpec
 from ..suggest import unknown_name
+from .disparity import estimate_disparity
+from .exposure import exposure_gain
 from .job import Job, evaluating_on
-from .orientation import REVERSED_AXIS, OrientationWarning, find_orientation
+from .noise import PrivateGenerators
+from .orientation import OrientationWarning, find_order
 from .tiling import measure_scale
+from .view_order import ViewOrder
 
 
 def restore(
@@ -41,11 +47,11 @@ def restore(
             weights file.
         views: use only the central (U, V) views.
         device: by default the GPU, if there is one.
-        precision: "fp32", "fp16" or "bf16". By default the model's fastest safe one on CUDA, and fp32 elsewhere.
+        precision: "fp32", "fp16" or "bf16". By default the fastest that is known to cost the model no quality.
         tile: the most input pixels a side that one call of the model sees, beside its margin on each side. By
             default, the memory budget sets it. Tiles shrink if the GPU runs out of memory.
-        orientation: "auto" corrects for a mirrored angular axis when the evidence is clear, with an
-            `OrientationWarning`; views come back in the order given. "keep" never does.
+        orientation: "auto" corrects a mirrored, transposed or back-and-forth order of the views when the evidence is
+            clear, with an `OrientationWarning`. "keep" never does.
         self_ensemble: average over the eight turns and reflections of the input, at eight times the cost.
         seed: for a model that draws noise, so that a result can be repeated.
         backbone: for a weights file that needs one, as in `create_model`.
@@ -53,7 +59,8 @@ def restore(
         progress: show a bar once the work has taken two seconds.
 
     Returns:
-        The restored light field, on the input's device. From a disparity model: the input with its `disparity` set.
+        The restored light field, on the input's device, with its order of views and its `bits`. From a disparity
+        model: the input with its `disparity` set, and its views in the corrected order, which that map fits.
 
     >>> restore(LightField(torch.rand(3, 5, 3, 8, 6)), create_model("bicubic", scale=2))
     LightField(3x5 views of 16x12, RGB, cpu)
@@ -61,43 +68,44 @@ def restore(
     if orientation not in ("auto", "keep"):
         raise unknown_name("orientation", orientation, ["auto", "keep"])
     source = as_light_field(light_field).central(views)
-    if isinstance(model, nn.Module):
-        network = model
-    elif is_weights_file(model):
-        network = load_model(model, backbone=backbone)
-    else:
-        network = create_model(model, pretrained=True, backbone=backbone)
+    network = _network(model, backbone)
     spec = spec_of(network)
-    spec.check_grid(source.grid)
     source.check_values()
     device = choose_device(device)
-    precision = choose_precision(precision, device, spec.precisions[0])
-
+    precision = precision_for(network, precision, device)
     corrects = orientation == "auto" and spec.uses_parallax
-    seen, axis = _correction(source, spec, device) if corrects else (source, None)
-    with evaluating_on(network, device):
-        spec = replace(spec, scale=spec.scale or measure_scale(network, spec, source.grid, device))
-        output = Job(seen.data, network, spec, device, precision, self_ensemble, axis, progress, seed).output(tile)
-    if spec.task == "disparity":
-        return LightField(source.data, output)
-    return LightField(output.clamp_(0, 1) if clamp else output)
+    order = find_order(source, stable_sign=spec.task == "disparity") if corrects else ViewOrder()
+    spec.check_grid(grid := order.grid(source.grid))
+    if order.changes:
+        _announce(order, spec)
+
+    advice = "take fewer views with views=(U, V) (--views UxV), or crop the frame"
+    with memory_errors(f"ran out of memory while restoring on {device}; {advice}"), evaluating_on(network, device):
+        spec = replace(spec, scale=spec.scale or measure_scale(network, spec, grid, device))
+        job = Job(source.data, network, spec, device, precision, self_ensemble, order, progress, seed)
+        if spec.task == "disparity":
+            disparity = estimate_disparity(job, tile)
+            return replace(source, data=order.apply(source.data), disparity=disparity, disparity_estimated=True)
+        if spec.task == "super_resolution":
+            job = replace(job, gain=exposure_gain(source.data))
+        output = job.output(tile)
+    return LightField(output.clamp_(0, 1) if clamp else output, bits=source.bits)
 
 
-def _correction(source: LightField, spec: ModelSpec, device: torch.device) -> tuple[LightField, int | None]:
-    """The views to give the model, and which of their axes to reverse."""
-    found = find_orientation(source, device)
-    if found not in REVERSED_AXIS:
-        return source, None
-    axis, (rows, columns) = REVERSED_AXIS[found], source.grid
-    if spec.task == "disparity" and source.grid[axis] % 2 == 0:
-        # Reversing an even number of views would put another one in the centre.
-        if spec.grid is not None:
-            raise ValueError('one angular axis is mirrored; use a model for an odd grid, or orientation="keep"')
-        source = source.central((rows - 1, columns) if axis == 0 else (rows, columns - 1))
+def _network(model: nn.Module | PathLike, backbone: PathLike | None) -> nn.Module:
+    if isinstance(model, nn.Module):
+        return model
+    with PrivateGenerators(0):  # Layers draw their first weights before the stored ones replace them.
+        if is_weights_file(model):
+            return load_model(model, backbone=backbone)
+        return create_model(model, pretrained=True, backbone=backbone)
+
+
+def _announce(order: ViewOrder, spec: ModelSpec) -> None:
+    result = "the map is for that order, as are the views" if spec.task == "disparity" else "the result keeps yours"
     warnings.warn(
-        f"one angular axis is mirrored, so the model gets the views with their {found}; the result keeps your order. "
+        f"{order.description}, so the model gets the views in their corrected order; {result}. "
         'orientation="keep" (--orientation keep) turns this off',
         OrientationWarning,
         stacklevel=3,
     )
-    return source, axis

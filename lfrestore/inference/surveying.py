@@ -4,11 +4,16 @@ from dataclasses import dataclass
 
 from ..axes import central_slices
 from ..lightfield import LightField, LightFieldLike, as_light_field
+from ..memory import CPU
 from ..models import PlaneSweep
 from ..ops.tensors import known_range
-from .orientation import REVERSED_AXIS, Orientation, find_orientation, small_luma
+from .disparity import estimate_disparity
+from .job import Job
+from .orientation import both_axes_reversed, find_order
+from .thumbnails import shrink_factor, thumbnails
+from .view_order import ViewOrder
 
-_SIDE = 256
+_SIDE, _WIDEST_GRID = 256, 5
 _DARK = 0.6  # Of the centre view's brightness.
 
 
@@ -17,38 +22,47 @@ class Survey:
     """What `lfrestore info` prints.
 
     Attributes:
-        orientation: whether the two angular axes agree on the sign of parallax.
+        orientation: "consistent", "unclear", or what puts the views in order, such as "rows reversed" or "transposed".
         disparity: the lowest and highest, but for a fiftieth of the pixels at each end; None for a single view.
         dark_views: the (u, v) of views that are much darker than the centre, as a lenslet's rim makes them.
         bright_grid: the largest central grid without one.
+        both_reversed: the order is consistent, but nearer things clearly have the lower disparities.
+        description: the orientation in a sentence.
     """
 
-    orientation: Orientation
+    orientation: str
     disparity: tuple[float, float] | None
     dark_views: list[tuple[int, int]]
     bright_grid: tuple[int, int]
+    both_reversed: bool
+    description: str
 
 
 def survey(light_field: LightFieldLike) -> Survey:
     """Look a light field over. Its disparity is its own if it has one, and is otherwise estimated at a small size."""
     light_field = as_light_field(light_field)
-    orientation = find_orientation(light_field)
+    order = find_order(light_field, stable_sign=True)
     brightness = light_field.data.mean((2, 3, 4))
     dark = brightness < _DARK * light_field.center.mean()
     rows, columns = light_field.grid
     squares = ((min(side, rows), min(side, columns)) for side in range(max(rows, columns), 0, -1))
     bright = next((grid for grid in squares if not dark[central_slices(light_field.grid, grid)].any()), (1, 1))
     places = [(u, v) for u, v in dark.nonzero().tolist()]
-    return Survey(orientation, _disparity_range(light_field.central(bright), orientation), places, bright)
+    both_reversed = not order.changes and both_axes_reversed(light_field)
+    description = order.description + ("; restore corrects for it" if order.changes else "")
+    description += ", but both angular axes are reversed, so nearer things have lower disparities" * both_reversed
+    disparity = _disparity_range(light_field, order, order.grid(bright))
+    return Survey(order.name, disparity, places, bright, both_reversed, description)
 
 
-def _disparity_range(light_field: LightField, orientation: Orientation) -> tuple[float, float] | None:
+def _disparity_range(light_field: LightField, order: ViewOrder, bright: tuple[int, int]) -> tuple[float, float] | None:
     disparity = light_field.disparity
     if disparity is None or not disparity.isfinite().any():
-        if light_field.grid == (1, 1):
+        if bright == (1, 1):
             return None
-        small, factor = small_luma(light_field, _SIDE, None)
-        if orientation in REVERSED_AXIS:
-            small = small.flip(REVERSED_AXIS[orientation])
-        disparity = factor * PlaneSweep()(small[None])
+        used = min(bright[0], _WIDEST_GRID), min(bright[1], _WIDEST_GRID)
+        places = order.places(light_field.grid)[central_slices(order.grid(light_field.grid), used)]
+        small = thumbnails(light_field.data, places, factor := shrink_factor(light_field.size, _SIDE))
+        sweep = PlaneSweep()
+        disparity = factor * estimate_disparity(Job(small, sweep, sweep.spec, CPU, "fp32", progress=False), None)
     return known_range(disparity, 50)

@@ -13,6 +13,7 @@ from ..spec import ModelSpec
 from ..suggest import unknown_name
 
 _SLOPE = 0.1
+_LARGEST_DISPARITY = 64
 _ERROR_FLOOR = 0.02  # Keeps the slope of a root finite at zero.
 _VIEW_CHANNELS, _MATCHING_CHANNELS = 16, 8
 
@@ -43,6 +44,11 @@ class OACC(nn.Module):
         super().__init__()
         if width not in _WIDTHS:
             raise unknown_name("width", width, _WIDTHS)
+        if len(grid) != 2 or min(grid) < 1 or not 1 <= max_disparity <= _LARGEST_DISPARITY:
+            raise ValueError(
+                f"expected a grid of 1x1 or more and a max_disparity from 1 to {_LARGEST_DISPARITY}, "
+                f"got {grid} and {max_disparity}"
+            )
         view_blocks, cost_channels, channels = _WIDTHS[width]
         self.max_disparity, self.loss_power = max_disparity, loss_power
         self.candidates = range(-max_disparity, max_disparity + 1)
@@ -53,6 +59,7 @@ class OACC(nn.Module):
             tile_margin=max(grid) // 2 * max_disparity + 16,
             precisions=("fp16", "fp32"),
             working_values=96 + len(self.candidates) * (2 * cost_channels + 4 * channels) // (grid[0] * grid[1]),
+            disparity_range=(-max_disparity, max_disparity),
         )
         self.features = nn.Sequential(
             _normalised(2, 1, _VIEW_CHANNELS, activated=False),

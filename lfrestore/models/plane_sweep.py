@@ -11,6 +11,8 @@ from ..ops.tensors import check_light_field, precise_dtype
 from ..registry import register_model
 from ..spec import ModelSpec
 
+_DEFAULT_LIMIT = 8.0
+_MOST_CANDIDATES, _LARGEST_WINDOW = 8192, 64
 _SATURATION = 0.003  # Differences well above this count alike, so views that an occluder hides cannot outvote the rest.
 _PULL_TO_ZERO = 1e-3  # Settles blank regions, where every candidate fits.
 _EDGE_VARIANCE = 1e-4  # Contrast under the root of this is no edge for the guided filter.
@@ -25,8 +27,8 @@ class PlaneSweep(nn.Module):
     keeps edges, and a V through the best three candidates gives the fraction.
 
     Args:
-        min_disparity: the lowest candidate, in pixels per view step.
-        max_disparity: the highest.
+        min_disparity: the lowest candidate, in pixels per view step; by default -8.
+        max_disparity: the highest; by default 8. Where neither is given, `restore` widens the range to fit the views.
         step: between candidates. By default the farthest view moves half a pixel.
         radius: of the smoothing window.
         reach: views used on each side of the centre, at most.
@@ -34,17 +36,28 @@ class PlaneSweep(nn.Module):
 
     def __init__(
         self,
-        min_disparity: float = -8.0,
-        max_disparity: float = 8.0,
+        min_disparity: float | None = None,
+        max_disparity: float | None = None,
         step: float | None = None,
         radius: int = 4,
         reach: int = 4,
     ) -> None:
         super().__init__()
+        stated = min_disparity is not None or max_disparity is not None
+        min_disparity = -_DEFAULT_LIMIT if min_disparity is None else min_disparity
+        max_disparity = _DEFAULT_LIMIT if max_disparity is None else max_disparity
         if not -math.inf < min_disparity < max_disparity < math.inf:
             raise ValueError(f"expected min_disparity < max_disparity, got {min_disparity} and {max_disparity}")
-        if (step is not None and step <= 0) or radius < 0 or reach < 1:
-            raise ValueError(f"expected step > 0, radius >= 0 and reach >= 1, got {step}, {radius} and {reach}")
+        if not ((step is None or 0 < step < math.inf) and 0 <= radius <= _LARGEST_WINDOW >= reach >= 1):
+            raise ValueError(
+                f"expected step > 0, radius from 0 and reach from 1, both up to {_LARGEST_WINDOW}; "
+                f"got {step}, {radius} and {reach}"
+            )
+        if (max_disparity - min_disparity) / (step or 0.5 / reach) > _MOST_CANDIDATES:
+            raise ValueError(
+                f"expected at most {_MOST_CANDIDATES} candidates from {min_disparity} to {max_disparity}; "
+                "narrow the range, or take a larger step"
+            )
         self.min_disparity, self.max_disparity = min_disparity, max_disparity
         self.step, self.radius, self.reach = step, radius, reach
         self.spec = ModelSpec(
@@ -53,6 +66,7 @@ class PlaneSweep(nn.Module):
             color="luma",
             tile_margin=math.ceil(reach * max(abs(min_disparity), abs(max_disparity))) + 2 * radius + 2,
             working_values=32,
+            disparity_range=None if stated else (min_disparity, max_disparity),
         )
 
     def forward(self, x: Tensor) -> Tensor:
