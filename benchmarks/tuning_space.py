@@ -26,6 +26,10 @@ def _conv(plane: str, channels: int = 64, residual: bool = False) -> Callable[[S
     return lambda setting: workloads.plane_conv(setting._replace(channels=channels), plane, residual)
 
 
+def _enlarged(make: Callable[[Setting], Workload]) -> Callable[[Setting], Workload]:
+    return lambda setting: make(setting._replace(view=(4 * setting.view[0], 4 * setting.view[1])))
+
+
 # fmt: off
 _SLIDING = _changes(
     "BLOCK_P num_warps num_stages programs_per_multiprocessor",
@@ -36,6 +40,7 @@ _GENERAL = _changes(
     (256, 64, 8, 3), (256, 64, 4, 2), (128, 64, 4, 2), (128, 64, 4, 4), (256, 64, 8, 2), (128, 64, 8, 3),
     (256, 32, 4, 4), (256, 64, 4, 3), (64, 64, 4, 3), (128, 32, 4, 4),
 )
+_WIDE = _changes("BLOCK_P BLOCK_O num_warps num_stages", (128, 128, 4, 3), (128, 128, 8, 3), (256, 128, 8, 2))
 _WEIGHT_GRADIENT = _changes(
     "BLOCK_P BLOCK_K num_warps num_stages programs",
     (64, 128, 4, 3, 512), (64, 256, 4, 2, 512), (64, 256, 8, 3, 256), (128, 64, 4, 3, 512), (64, 128, 4, 4, 256),
@@ -70,6 +75,9 @@ SEARCHES = {
     **{f"conv {plane}": Search(_conv(plane), "conv._forward_tiling", _GENERAL) for plane in ("hw", "uv")},
     "conv uh, 48": Search(_conv("uh", 48), "conv._forward_tiling", _GENERAL[:5]),
     "conv uh, 32": Search(_conv("uh", 32), "conv._forward_tiling", _GENERAL[:5]),
+    **{f"conv hw, {count}": Search(_conv("hw", count), "conv._forward_tiling", [{}]) for count in (3, 20, 67)},
+    "conv hw, 128": Search(_conv("hw", 128), "conv._forward_tiling", _WIDE),
+    "conv hw, 256": Search(_conv("hw", 256), "conv._forward_tiling", _WIDE),
     "conv v, residual": Search(_conv("v", residual=True), "conv._forward_tiling", _GENERAL[:5]),
     "conv vhw": Search(_conv("vhw"), "conv._forward_tiling", _GENERAL[:5]),
     "conv hw, backward": Search(_conv("hw"), "conv._gradient_tiling", _WEIGHT_GRADIENT, True),
@@ -86,8 +94,8 @@ SEARCHES = {
             ("windows wv", workloads.window_attention, "windows._tiling", _WINDOWS),
             ("reconstruct", workloads.reconstruct, "reconstruction._tiling", _TWO_LAYERS),
             ("cost", workloads.cost_volume, "cost._tiling", _COSTS),
-            ("warp", workloads.warp_to_center, "warp._tiling", _WARP),
-            ("occlusion", workloads.occlusion_maps, "warp._tiling", _WARP),
+            ("warp", _enlarged(workloads.warp_to_center), "warp._tiling", _WARP),
+            ("occlusion", _enlarged(workloads.occlusion_maps), "warp._tiling", _WARP),
         ]
         for backward in (False, True)
     },

@@ -309,7 +309,7 @@ def test_the_kernel_really_runs(op, operands):
 
     assert kernel_ran("triton")
     assert not kernel_ran("torch")
-    assert kernel_ran("auto") == (DEVICE == "cuda" and ops.dispatch._PASSED_ON_A_GPU)
+    assert not kernel_ran("auto")  # Deterministic algorithms are asked for.
 
 
 def test_custom_op_registrations():

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import bench, demo, errors, files, inference, models, view
+from . import bench, demo, doctor, errors, files, inference, models, view
 from .options import with_flag_groups
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -28,6 +28,7 @@ for command in (
     view.view,
     files.convert,
     files.info,
+    doctor.doctor,
 ):
     text = inspect.getdoc(command) or ""
     # After \b, a paragraph is not wrapped, so that an example can be copied.

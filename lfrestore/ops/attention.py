@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .conv import plane_conv
-from .dispatch import uses_kernel
+from .dispatch import uses_kernel, with_higher_derivatives
 from .pieces import in_pieces
 from .statistics import frame_mean
 from .tensors import autocast_input, check_light_field
@@ -39,20 +39,23 @@ def angular_self_attention(x: Tensor, value_weight: Tensor, output_weight: Tenso
         attention = (means @ means.mT / math.sqrt(channels)).softmax(-1)
         # Both projections act on channels alone, so they fold into one and commute with the mixing of views.
         projection = output_weight.to(means.dtype) @ value_weight.to(means.dtype)
-        if uses_kernel(x):
+        if uses_kernel(x, "angular_self_attention"):
             from .kernels.attention import fused_view_mixing
 
             views = x.movedim(3, -1).flatten(3, 4).flatten(1, 2).contiguous()
-            return fused_view_mixing(views, attention, projection).view(x.movedim(3, -1).shape).movedim(-1, 3)
+            y = fused_view_mixing(views, attention, projection).view(x.movedim(3, -1).shape).movedim(-1, 3)
+            return with_higher_derivatives(y, _mixed_views, x, attention, projection)
+        return _mixed_views(x, attention, projection)
 
-        def mixed(piece: Tensor, shares: Tensor) -> Tensor:
-            views = piece.movedim(3, -1)
-            y = shares[..., 0, 0].flatten(1, 2).to(x.dtype) @ views.flatten(3).flatten(1, 2)
-            return plane_conv(y.view(views.shape).movedim(-1, 3), projection[..., None, None], residual=piece)
 
-        # As a light field, so that each piece gets its own scenes' attention.
-        shares = attention.unflatten(1, x.shape[1:3])[..., None, None]
-        return in_pieces(mixed, "uv", x, shares)
+def _mixed_views(x: Tensor, attention: Tensor, projection: Tensor) -> Tensor:
+    def mixed(piece: Tensor, shares: Tensor) -> Tensor:
+        views = piece.movedim(3, -1)
+        y = shares[..., 0, 0].flatten(1, 2).to(x.dtype) @ views.flatten(3).flatten(1, 2)
+        return plane_conv(y.view(views.shape).movedim(-1, 3), projection[..., None, None], residual=piece)
+
+    # As a light field, so that each piece gets its own scenes' attention.
+    return in_pieces(mixed, "uv", x, attention.unflatten(1, x.shape[1:3])[..., None, None])
 
 
 class AngularSelfAttention(nn.Module):

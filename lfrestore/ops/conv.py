@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .dispatch import uses_kernel
+from .dispatch import uses_kernel, with_higher_derivatives
 from .pieces import in_pieces
 from .tensors import DIMS, autocast_input, channels_innermost, check_light_field, is_transformed
 
@@ -55,11 +56,24 @@ def plane_conv(
     x = autocast_input(x)
     if residual is not None:
         residual = residual.to(x.dtype)
-    if uses_kernel(x):
+    definition = partial(_definition, plane, dilations, slope)
+    if uses_kernel(x, "plane_conv"):
         from .kernels.conv import fused_plane_conv
 
-        return fused_plane_conv(x, weight, plane, bias, dilations, slope, residual)
+        y = fused_plane_conv(x, weight, plane, bias, dilations, slope, residual)
+        return with_higher_derivatives(y, definition, x, weight, bias, residual)
+    return definition(x, weight, bias, residual)
 
+
+def _definition(
+    plane: str,
+    dilations: list[int],
+    slope: float,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+) -> Tensor:
     def convolved(piece: Tensor, added: Tensor | None) -> Tensor:
         y = _convolved(piece, weight, plane, bias, dilations, slope)
         return y if added is None else added + y if torch.is_grad_enabled() else y.add_(added)

@@ -1,12 +1,13 @@
 """OACC-Net's occlusion-aware cost volume."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .dispatch import uses_kernel
+from .dispatch import uses_kernel, with_higher_derivatives
 from .tensors import autocast_input, check_light_field, precise_dtype
 from .warp import warp_to_center
 
@@ -45,16 +46,22 @@ def cost_volume(
                 f"cost_volume expects maps of shape {(batch, rows, columns, 1, height, width)}, got {tuple(maps.shape)}"
             )
         maps = (maps / maps.mean((1, 2), keepdim=True)).to(x.dtype)
-    if weight is not None and uses_kernel(x) and rows * columns <= _KERNEL_VIEWS and weight.shape[1] <= _KERNEL_SUMS:
+    fits = weight is not None and rows * columns <= _KERNEL_VIEWS and weight.shape[1] <= _KERNEL_SUMS
+    if fits and uses_kernel(x, "cost_volume"):
         from .kernels.cost import fused_costs
 
-        return fused_costs(x, weight, maps, [float(disparity) for disparity in disparities]).movedim(-1, 1)
+        y = fused_costs(x, weight, maps, [float(disparity) for disparity in disparities]).movedim(-1, 1)
+        return with_higher_derivatives(y, partial(_costs, disparities), x, weight, maps)
+    return _costs(disparities, x, weight, maps)
+
+
+def _costs(disparities: Sequence[float], x: Tensor, weight: Tensor | None, maps: Tensor | None) -> Tensor:
     costs = []
     for views in _shifted(x, disparities):
         views = (views if maps is None else views * maps).flatten(4).flatten(1, 2).movedim(1, -1)
         cost = views if weight is None else views @ weight.flatten(2).mT.to(x.dtype)
         costs.append(cost.transpose(1, 2))
-    return torch.stack(costs, 1).flatten(3).unflatten(2, (height, width)).movedim(-1, 1)
+    return torch.stack(costs, 1).flatten(3).unflatten(2, x.shape[4:]).movedim(-1, 1)
 
 
 def _shifted(x: Tensor, disparities: Sequence[float]) -> Iterator[Tensor]:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
+from torch.func import functional_call
 
 from .conv import Activation, PlaneConv
-from .dispatch import uses_kernel
+from .dispatch import uses_kernel, with_higher_derivatives
 from .pieces import in_pieces
 from .tensors import autocast_input, check_light_field, join_channels
 
@@ -101,11 +102,15 @@ class MultiPatternConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         check_light_field(x, "MultiPatternConv")
         x, (out_channels, joined) = autocast_input(x), self.reduction.weight.shape[:2]
-        if uses_kernel(x) and joined == 5 * x.shape[3] and out_channels <= _KERNEL_CHANNELS:
+        if joined == 5 * x.shape[3] and out_channels <= _KERNEL_CHANNELS and uses_kernel(x, "multi_pattern_conv"):
             from .kernels.patterns import fused_patterns
 
-            return fused_patterns(x, [*self.planes, self.across], self.reduction.weight)
+            y = fused_patterns(x, [*self.planes, self.across], self.reduction.weight)
+            return with_higher_derivatives(y, self._with_weights, x, *self.parameters())
         return in_pieces(self._joined, "hw", x, *(conv(x) for conv in self.planes[1:]), width=joined)
+
+    def _with_weights(self, x: Tensor, *weights: Tensor) -> Tensor:
+        return functional_call(self, dict(zip(dict(self.named_parameters()), weights, strict=True)), x)
 
     def _joined(self, x: Tensor, angular: Tensor, horizontal: Tensor, vertical: Tensor) -> Tensor:
         branches = self.planes[0](x), angular, horizontal, vertical, self.across(horizontal + vertical)

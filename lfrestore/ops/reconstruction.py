@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .conv import PlaneConv, plane_conv
-from .dispatch import uses_kernel
+from .dispatch import uses_kernel, with_higher_derivatives
 from .pieces import in_pieces
 from .tensors import autocast_input, check_light_field, precise_dtype
 
@@ -45,20 +45,26 @@ def reconstruct(x: Tensor, expansion: Tensor, output: Tensor) -> Tensor:
     # The filter at each of a patch's r² places: (r²·C, side²).
     places = F.unfold(F.pad(output.transpose(0, 1), [scale - 1] * 4), scale)
     to_patch = places.flip(2).transpose(0, 1).flatten(0, 1)
-    if uses_kernel(x) and channels <= _KERNEL_CHANNELS and scale <= _KERNEL_SCALE:
+    if channels <= _KERNEL_CHANNELS and scale <= _KERNEL_SCALE and uses_kernel(x, "reconstruct"):
         from .kernels.reconstruction import fused_two_layers
 
         patches = fused_two_layers(x.movedim(3, -1).flatten(0, 4), expansion.flatten(1), to_patch, _SLOPE)
+        patches = with_higher_derivatives(patches, _patches, x, expansion, to_patch)
     else:
-        second = to_patch.T[..., None, None]
-
-        def two_layers(piece: Tensor) -> Tensor:
-            return plane_conv(plane_conv(piece, expansion, activation="leaky_relu", negative_slope=_SLOPE), second)
-
-        patches = in_pieces(two_layers, "", x, width=len(expansion)).movedim(3, -1)
+        patches = _patches(x, expansion, to_patch)
     columns = patches.reshape(-1, height * width, side**2).mT.to(precise_dtype(x))
     views = F.fold(columns, (scale * height, scale * width), side, padding=1, stride=scale)
     return views.unflatten(0, x.shape[:3])
+
+
+def _patches(x: Tensor, expansion: Tensor, to_patch: Tensor) -> Tensor:
+    """Compute each pixel's patch of the output, as (pixels, side²)."""
+    second = to_patch.T[..., None, None]
+
+    def two_layers(piece: Tensor) -> Tensor:
+        return plane_conv(plane_conv(piece, expansion, activation="leaky_relu", negative_slope=_SLOPE), second)
+
+    return in_pieces(two_layers, "", x, width=expansion.shape[0]).movedim(3, -1).flatten(0, 4)
 
 
 class Reconstructor(nn.Module):

@@ -34,6 +34,10 @@ def autocast_input(x: Tensor) -> Tensor:
     return x
 
 
+def tf32_matmuls() -> bool:
+    return torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
 def precise_dtype(x: Tensor) -> torch.dtype:
     """The type for sums and coordinates: 16 bits are too few for either."""
     return torch.promote_types(x.dtype, torch.float32)

@@ -1,13 +1,14 @@
 """Resampling views by the centre view's disparity."""
 
 import math
+from functools import partial
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .dispatch import uses_kernel
+from .dispatch import uses_kernel, with_higher_derivatives
 from .tensors import check_light_field, precise_dtype
 
 Padding = Literal["border", "zeros"]
@@ -28,10 +29,11 @@ def warp_to_center(x: Tensor, disparity: Tensor, padding: Padding = "border") ->
     torch.Size([1, 3, 5, 2, 8, 6])
     """
     _check_operands(x, disparity, padding, "warp_to_center")
-    if uses_kernel(x):
+    if uses_kernel(x, "warp_to_center"):
         from .kernels.warp import fused_warp
 
-        return fused_warp(x, disparity, padding == "border", occlusion=False)
+        y = fused_warp(x, disparity, padding == "border", occlusion=False)
+        return with_higher_derivatives(y, partial(warp_to_center, padding=padding), x, disparity)
     return _sample(x, disparity, padding).to(x.dtype)
 
 
@@ -50,10 +52,11 @@ def occlusion_maps(x: Tensor, disparity: Tensor, padding: Padding = "border") ->
     torch.Size([1, 3, 5, 1, 8, 6])
     """
     _check_operands(x, disparity, padding, "occlusion_maps")
-    if uses_kernel(x):
+    if uses_kernel(x, "occlusion_maps"):
         from .kernels.warp import fused_warp
 
-        return fused_warp(x, disparity, padding == "border", occlusion=True)
+        y = fused_warp(x, disparity, padding == "border", occlusion=True)
+        return with_higher_derivatives(y, partial(occlusion_maps, padding=padding), x, disparity)
     centre = x[:, x.shape[1] // 2, x.shape[2] // 2, None, None]
     difference = (_sample(x, disparity, padding) - centre).abs().mean(3, keepdim=True)
     return (1 - difference).square().to(x.dtype)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
-from .dispatch import uses_kernel
+from .dispatch import uses_kernel, with_higher_derivatives
 from .pieces import in_pieces
 from .reshape import checked_epi_plane
 from .tensors import DIMS, autocast_input, channels_innermost, check_light_field
@@ -55,7 +55,8 @@ def window_attention(
 
         dims = [1 + "uvhw".index(axis) for axis in _checked_plane(plane)]
         tokens = query.movedim(3, -1), key.movedim(3, -1), value.movedim(3, -1)
-        return fused_attention(*tokens, dims, heads, window).movedim(-1, 3)
+        y = fused_attention(*tokens, dims, heads, window).movedim(-1, 3)
+        return with_higher_derivatives(y, partial(window_attention, plane=plane, heads=heads, window=window), *operands)
     return over_planes(partial(attend, heads=heads, window=window), plane, query, key, value)
 
 
@@ -106,7 +107,7 @@ def _checked_plane(plane: str) -> str:
 
 
 def _kernel_fits(x: Tensor, heads: int) -> bool:
-    return uses_kernel(x) and x.shape[3] <= _KERNEL_DEPTH * heads
+    return x.shape[3] <= _KERNEL_DEPTH * heads and uses_kernel(x, "window_attention")
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window) -> Tensor:
@@ -118,7 +119,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window
     if _kernel_fits(query, heads):
         from .kernels.windows import fused_attention
 
-        return fused_attention(query, key, value, [1, 2], heads, window)
+        y = fused_attention(query, key, value, [1, 2], heads, window)
+        return with_higher_derivatives(y, partial(attend, heads=heads, window=window), query, key, value)
     if query.is_cuda and len(query) > _LARGEST_BATCH:
         batches = zip(*(x.split(_LARGEST_BATCH) for x in (query, key, value)), strict=True)
         return torch.cat([attend(q, k, v, heads, window) for q, k, v in batches])

@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from .conv import weight_gradient
-from .launch import block_size, blocks, dot_precision, launch
+from .launch import block_size, blocks, dot_precision, launch, register_backward
 
 
 @triton.jit
@@ -132,7 +132,7 @@ def _launch_mixing(x: Tensor, attention: Tensor, projection: Tensor, mixed_out: 
         _mixing_kernel,
         batch * blocks(pixels, tiling["BLOCK_P"]) * view_blocks * blocks(channels, tiling["BLOCK_C"]),
         x.contiguous(), attention.contiguous(), projection.to(x.dtype).contiguous(), y, mixed_out,
-        pixels, views, view_blocks, channels, PRECISION=dot_precision(x), **tiling,
+        pixels, views, view_blocks, channels, PRECISION=dot_precision(x, matmul=True), **tiling,
     )  # fmt: skip
     return y
 
@@ -164,7 +164,7 @@ def _gradients(grad: Tensor, x: Tensor, attention: Tensor, projection: Tensor) -
         _attention_gradient_kernel,
         batch * partials.shape[1] * view_blocks**2,
         x, grad, projection.to(x.dtype).contiguous(), partials, pixels, views, view_blocks, channels,
-        PRECISION=dot_precision(x), **tiling,
+        PRECISION=dot_precision(x, matmul=True), **tiling,
     )  # fmt: skip
     return grad_x, partials.sum(1), grad_projection.view(channels, channels)
 
@@ -182,4 +182,4 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return _gradients(grad, *ctx.saved_tensors)
 
 
-fused_view_mixing.register_autograd(_backward, setup_context=_save)
+register_backward(fused_view_mixing, _backward, _save)

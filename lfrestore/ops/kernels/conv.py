@@ -13,7 +13,7 @@ import triton.language as tl
 from torch import Tensor
 
 from . import sliding
-from .launch import block_size, blocks, dot_precision, gradient_share, launch
+from .launch import block_size, blocks, dot_precision, gradient_share, launch, register_backward
 
 _GEOMETRY = ["pixels", "step0", "step1", "step2", "period0", "period1", "period2"]
 
@@ -225,7 +225,7 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return grad_x, grad_weight, grad_bias, grad_residual, None, None, None
 
 
-convolve.register_autograd(_backward, setup_context=_save)
+register_backward(convolve, _backward, _save)
 
 
 def plane_geometry(x: Tensor, plane: str, dilations: list[int]) -> tuple[list[int], list[int]]:

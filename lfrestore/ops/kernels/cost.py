@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .launch import KEEPS_TABLES, block_size, blocks, constants, dot_precision, launch
+from .launch import KEEPS_TABLES, block_size, blocks, constants, dot_precision, launch, register_backward
 from .warp import along_axis, corner_at
 
 _WEIGHT_SLOTS = 64  # Programs add to one of these copies of the weight's gradient, so that they seldom collide.
@@ -90,7 +90,7 @@ def _launch(
         x.contiguous(), weight.to(x.dtype).contiguous(), None if maps is None else maps.contiguous(),
         constants(tuple(disparities), torch.float32, x.device), *buffers, len(disparities), height, width,
         rows, columns, channels, weight.shape[1], corners, _WEIGHT_SLOTS,
-        BLOCK_V=view_block, BLOCK_K=block_size(weight.shape[1]), PRECISION=dot_precision(x), **tiling,
+        BLOCK_V=view_block, BLOCK_K=block_size(weight.shape[1]), PRECISION=dot_precision(x, matmul=True), **tiling,
     )  # fmt: skip
 
 
@@ -131,4 +131,4 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return (*_gradients(grad, *ctx.saved_tensors, ctx.disparities), None, None)[:4]
 
 
-fused_costs.register_autograd(_backward, setup_context=_save)
+register_backward(fused_costs, _backward, _save)

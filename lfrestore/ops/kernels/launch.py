@@ -1,12 +1,14 @@
 """What the kernels' launchers share."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ...devices import tf32_convolutions
+from ..tensors import tf32_matmuls
 
 # For ops that call `constants`: a table that is kept must not be made in a CUDA graph's memory.
 KEEPS_TABLES = (torch.Tag.cudagraph_unsafe,)
@@ -19,7 +21,22 @@ def launch(kernel: Any, programs: int, first: Tensor, /, *args: Any, **options: 
         kernel[(programs,)](first, *args, **options)
 
 
-@functools.lru_cache(maxsize=256)
+def register_backward(op: Any, backward: Callable[..., tuple[Any, ...]], save: Callable[..., None]) -> None:
+    """Give a custom op its backward pass, which is skipped when `with_higher_derivatives` sends it no gradient."""
+
+    def setup(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.set_materialize_grads(False)
+        save(ctx, inputs, output)
+
+    def unless_skipped(ctx: Any, grad: Any, *others: Any) -> tuple[Any, ...]:
+        if (grad[0] if isinstance(grad, list) else grad) is None:
+            return (None,) * len(ctx.needs_input_grad)
+        return backward(ctx, grad, *others)
+
+    op.register_autograd(unless_skipped, setup_context=setup)
+
+
+@functools.cache  # For good, since a CUDA graph may still read a table.
 def constants(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
     """A small table for a kernel to read. It is kept, since sending one makes Python wait for the GPU."""
     return torch.tensor(values, dtype=dtype, device=device)
@@ -48,6 +65,8 @@ def multiprocessors(device: torch.device) -> int:
     return torch.cuda.get_device_properties(device).multi_processor_count if device.type == "cuda" else 3
 
 
-def dot_precision(x: Tensor) -> str:
-    """Follow PyTorch's TF32 switch for convolutions. Three TF32 products are as exact as one in float32."""
-    return "tf32x3" if x.dtype == torch.float32 and not tf32_convolutions() else "tf32"
+def dot_precision(x: Tensor, matmul: bool = False) -> str:
+    """Follow the TF32 switch that the definition follows. Three TF32 products are as exact as one in float32."""
+    if x.dtype != torch.float32:
+        return "tf32"
+    return "tf32" if (tf32_matmuls() if matmul else tf32_convolutions()) else "tf32x3"

@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from .conv import convolve, load_taps, plane_geometry, weight_gradient
-from .launch import KEEPS_TABLES, block_size, blocks, constants, dot_precision, launch
+from .launch import KEEPS_TABLES, block_size, blocks, constants, dot_precision, launch, register_backward
 
 _SINGLE = [1, 1, 1]
 
@@ -107,7 +107,6 @@ _patterns.register_fake(_empty_results)
 def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     x, weights, _, reduction, ctx.geometry, _ = inputs
     ctx.mark_non_differentiable(*output[1:])
-    ctx.set_materialize_grads(False)
     ctx.save_for_backward(x, weights, reduction, *output)
 
 
@@ -135,7 +134,7 @@ def _backward(ctx: Any, grads: list[Tensor]) -> tuple[Tensor | None, ...]:
     return grad_x, grad_weights, grad_biases, grad_reduction.transpose(0, 1), None, None
 
 
-_patterns.register_autograd(_backward, setup_context=_save)
+register_backward(_patterns, _backward, _save)
 
 
 def fused_patterns(x: Tensor, convs: list[Any], reduction: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .launch import block_size, blocks, dot_precision, gradient_share, launch
+from .launch import block_size, blocks, dot_precision, gradient_share, launch, register_backward
 
 
 @triton.jit
@@ -148,4 +148,4 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return *_gradients(grad, *ctx.saved_tensors, ctx.slope), None
 
 
-fused_two_layers.register_autograd(_backward, setup_context=_save)
+register_backward(fused_two_layers, _backward, _save)

@@ -127,6 +127,8 @@ def convolve(
     launch(
         _sliding_kernel,
         blocks(turns, share),
-        x, filters, bias, residual, y, slope, turns, share, pixels // length, length, step, side, period, along, across,
+        x, filters, bias, residual, y, slope, turns,
+        tl.constexpr(share) if triton.knobs.runtime.interpret else share,  # Its loops need a constant bound in 3.6.
+        pixels // length, length, step, side, period, along, across,
         channels, y.shape[1], BLOCK_C=block_size(channels), BLOCK_O=block_size(y.shape[1]), **tiling,
     )  # fmt: skip

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .launch import block_size, blocks, launch
+from .launch import block_size, blocks, launch, register_backward
 
 _SIZES = ["rows", "columns", "height", "width"]
 
@@ -192,4 +192,4 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return *_gradients(grad, *ctx.saved_tensors, *ctx.flags), None, None
 
 
-fused_warp.register_autograd(_backward, setup_context=_save)
+register_backward(fused_warp, _backward, _save)

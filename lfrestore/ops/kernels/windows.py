@@ -13,7 +13,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .launch import block_size, blocks, dot_precision, launch
+from .launch import block_size, blocks, dot_precision, launch, register_backward
 
 _GEOMETRY = ["rows", "columns", "row_step", "column_step", "inner", "middle", "middle_step", "outer_step"]
 
@@ -146,7 +146,7 @@ def _launch(
         *operands, *buffers, *(x.stride(0) for x in operands), *lengths, *steps,
         inner, outer // (inner * inner_length), inner * inner_length, outer * outer_length,
         *radii, heads, channels // heads,
-        BLOCK_D=block_size(channels // heads), PRECISION=dot_precision(first), **tiling,
+        BLOCK_D=block_size(channels // heads), PRECISION=dot_precision(first, matmul=True), **tiling,
     )  # fmt: skip
 
 
@@ -192,7 +192,7 @@ def _backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
     return *_gradients(grad, list(ctx.saved_tensors), *ctx.geometry), None, None, None, None
 
 
-_attention.register_autograd(_backward, setup_context=_save)
+register_backward(_attention, _backward, _save)
 
 
 def fused_attention(

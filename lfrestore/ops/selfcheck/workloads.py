@@ -107,8 +107,7 @@ def cost_volume(setting: Setting) -> Workload:
 
 
 def warp_to_center(setting: Setting, op: Callable[..., Tensor] = warp.warp_to_center) -> Workload:
-    """RGB views with four times the side, and a slanted plane's disparity."""
-    setting = setting._replace(view=(4 * setting.view[0], 4 * setting.view[1]))
+    """RGB views, and a slanted plane's disparity."""
     down, across = (torch.linspace(-40, 40, length, device=setting.device) for length in setting.view)
     # Sixty-fourths of an odd number never put a sample on a pixel, where the derivative jumps.
     disparity = (2 * (down[:, None] + across).round() + 1) / 64
@@ -117,3 +116,23 @@ def warp_to_center(setting: Setting, op: Callable[..., Tensor] = warp.warp_to_ce
 
 def occlusion_maps(setting: Setting) -> Workload:
     return warp_to_center(setting, warp.occlusion_maps)
+
+
+def _both_convolutions(setting: Setting) -> Workload:
+    """A stack of two, so that every option of the kernel runs."""
+    first, second = plane_conv(setting, "hw"), plane_conv(setting, "uh", residual=True)
+    return Workload(
+        lambda x, one, two, bias: second.op(first.op(x, one), two, bias, x), [*first.inputs, *second.inputs[1:3]]
+    )
+
+
+WORKLOADS: dict[str, Callable[[Setting], Workload]] = {
+    "plane_conv": _both_convolutions,
+    "angular_self_attention": angular_self_attention,
+    "multi_pattern_conv": multi_pattern_conv,
+    "reconstruct": reconstruct,
+    "window_attention": window_attention,
+    "cost_volume": cost_volume,
+    "warp_to_center": warp_to_center,
+    "occlusion_maps": occlusion_maps,
+}
