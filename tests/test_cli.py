@@ -319,3 +319,22 @@ def test_odd_paths_and_headers_get_their_own_error(run, tmp_path, line, message)
     with h5py.File("version.h5", "w") as file:
         file.attrs["lfrestore_format_version"] = "one"
     assert message in run(line)[2]
+
+
+def test_numbered_photographs_are_refused_unless_a_grid_is_stated(run, tmp_path):
+    for number, (u, v) in enumerate(itertools.product(range(2), repeat=2)):
+        lfr.save(lfr.data.example_scene((1, 1), (48, 56), seed=number), f"photos/{number}.png")
+        lfr.save(lfr.load("scene")[u, v], f"views/{number}.png")
+    status, _, error = run("restore photos views -o out --model bicubic")
+    assert status == 1 and "--grid 1x1" in error and [path.name for path in tmp_path.glob("out/*")] == ["views"]
+    assert "2x2 views" in run("restore photos -o stated --model bicubic --grid 2x2")[1]
+    (tmp_path / "photos/3.png").unlink()
+    assert "--grid 1x1" in run("restore photos -o three --model bicubic")[2]
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_mirrored_scene_is_scored_with_its_truths_sign(run, axis):
+    scene = lfr.data.example_scene((3, 3), (64, 72))
+    lfr.save(scene, "a.h5"), lfr.save(lfr.LightField(scene.data.flip(axis), scene.disparity), "b.h5")
+    (_, right, _), (_, mirrored, note) = (run(f"disparity {name}.h5 -o {name}.pfm") for name in "ab")
+    assert right.splitlines()[1] == mirrored.splitlines()[1] and "mirrored" in note

@@ -121,3 +121,18 @@ def test_occlusion_maps_keep_the_order_of_a_mirrored_captures_views(scene):
 def test_luma_is_not_scored_against_rgb(scene):
     with pytest.raises(ValueError, match="rgb_to_luma"):
         viz.compare({"luma": lfr.ops.rgb_to_luma(scene.data)}, scene)
+
+
+def test_an_error_map_takes_its_inputs_from_any_two_devices():
+    class Elsewhere(torch.Tensor):
+        """Refuses to meet a CPU tensor, as one on a GPU does."""
+
+        def cpu(self):
+            return self.as_subclass(torch.Tensor)
+
+        def __sub__(self, other):
+            raise RuntimeError("expected all tensors to be on the same device")
+
+    for shape in ((2, 3, 3, 8, 9), (8, 9)):
+        first, second = torch.rand(2, *shape)
+        assert torch.equal(lfr.viz.error_map(first.as_subclass(Elsewhere), second), lfr.viz.error_map(first, second))

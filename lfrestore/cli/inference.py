@@ -1,9 +1,9 @@
 """`lfrestore restore` and `lfrestore disparity`."""
 
-from dataclasses import replace
+import warnings
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -28,9 +28,7 @@ from .options import (
     Writing,
 )
 from .outputs import check_inputs_are_kept, destinations
-
-if TYPE_CHECKING:
-    pass
+from .photographs import read_scene
 
 
 def restore(
@@ -73,7 +71,7 @@ def restore(
         raise ValueError(f"{out} would hold a disparity map; write views to a folder or an .h5 file")
     writing.check(jobs, reading)
 
-    read = partial(reading.read, to_enlarge=origin.spec_of(network).task == "super_resolution")
+    read = partial(read_scene, reading=reading, to_enlarge=origin.spec_of(network).task == "super_resolution")
     write = partial(writing.write, reading=reading)
     run = partial(inference.restore, model=network, device=device, precision=precision, tile=tile, seed=seed)
     work_through(jobs, read, partial(run, orientation=orientation, self_ensemble=self_ensemble), write)
@@ -105,6 +103,7 @@ def disparity(
     Example: lfrestore disparity scenes/cotton -o cotton.pfm --model oacc --views 5x5
     """
     from .. import inference, io, list_models, metrics, origin
+    from ..data.distance import in_order, order_of
 
     if Path(out).suffix.lower() != ".pfm":
         raise ValueError(f"a disparity map is written as .pfm, got {out}")
@@ -118,12 +117,20 @@ def disparity(
     if origin.spec_of(network).task != "disparity":
         raise ValueError(f"this model estimates no disparity; use {' or '.join(list_models('disparity'))}")
     light_field = reading.read(source)
+    truth = light_field.true_disparity
+    if truth is not None and orientation == "auto":  # The truth says which axis is mirrored, and so sets the sign.
+        order, orientation = order_of(light_field), "keep"
+        if order.changes:
+            warnings.warn(
+                f"{order.description}, so the map is for the corrected order, as the true one is", stacklevel=1
+            )
+            light_field = in_order(light_field, order)
     result = inference.restore(
         light_field, network, device=device, precision=precision, tile=tile, orientation=orientation
     )
     estimate = result.disparity
     assert estimate is not None
-    io.save(replace(result, disparity_estimated=True), out, overwrite=overwrite)
+    io.save(result, out, overwrite=overwrite)
     print(f"Wrote {out}: disparity from {estimate.min():.2f} to {estimate.max():.2f}")
-    if (truth := light_field.true_disparity) is not None and min(truth.shape) > 2 * metrics.HCI_BORDER:
+    if truth is not None and min(truth.shape) > 2 * metrics.HCI_BORDER:
         print(f"BadPix(0.07) {metrics.badpix(estimate, truth):.2f}%  MSE x100 {metrics.mse_x100(estimate, truth):.3f}")

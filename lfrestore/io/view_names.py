@@ -73,6 +73,13 @@ def find_views(
     return ViewFiles([ordered[row * columns : (row + 1) * columns] for row in range(rows)], guessed)
 
 
+def could_be_photographs(folder: Path) -> bool:
+    """Say whether a folder has images, whose names are neither ours nor labelled with a row and column."""
+    images = [path for path in visible_entries(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+    stems = list(map(_stem, view_files(folder)))
+    return bool(images) and not any(map(_OWN_NAME.fullmatch, stems)) and not (stems and names_both_axes(stems))
+
+
 def own_name(u: int, v: int) -> str:
     return f"view_{u + 1:02}_{v + 1:02}.png"
 

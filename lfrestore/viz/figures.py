@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import ops
-from ..data.distance import disparity_of, flipped, mirrored_axes
+from ..data.distance import disparity_of, in_order, order_of
 from ..inference import restore
 from ..lightfield import LightField, LightFieldLike, as_disparity_map, as_light_field
 from ..metrics import HCI_BORDER, badpix, mse_x100
@@ -69,7 +69,7 @@ def refocused(
 ) -> "Figure":
     """`ops.refocus` at each of the `disparities`: by default a low, a middling and a high one."""
     source = as_light_field(light_field)
-    source = flipped(source, mirrored_axes(source))
+    source = in_order(source, order_of(source))
     chosen = through_focus(source, 3) if disparities is None else torch.as_tensor(disparities).flatten().tolist()
     if not chosen:
         raise ValueError("expected at least one disparity to focus at")
@@ -95,8 +95,8 @@ def disparity_map(disparity: LightFieldLike, truth: LightFieldLike | None = None
 def occlusion_maps(light_field: LightFieldLike) -> "Figure":
     """`ops.occlusion_maps` for every view, from the light field's own or estimated disparity. Dark is hidden."""
     source = as_light_field(light_field)
-    source = flipped(source, axes := mirrored_axes(source))
-    maps = ops.occlusion_maps(source.data[None], disparity_of(source)[None])[0].flip(axes)
+    source = in_order(source, order := order_of(source))
+    maps = order.undo(ops.occlusion_maps(source.data[None], disparity_of(source)[None])[0])
     return _grid(maps, "agreement with the centre view", cmap="gray", vmin=0.5, vmax=1)
 
 
