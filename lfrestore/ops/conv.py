@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from . import onednn
 from .dispatch import uses_kernel, with_higher_derivatives
 from .pieces import in_pieces
 from .tensors import DIMS, autocast_input, channels_innermost, check_light_field, is_transformed
@@ -101,9 +102,13 @@ def _convolved(
         images, padding[0] = F.pad(images, [0] * 6 + [padding[0]] * 2), 0
     if max(counts.values()) == 1 and len(images) < 16:
         images = images.flatten(0, 1)[:, None]  # On one thread, a 1x1 reaches oneDNN only in a batch of 16 or more.
-    y = convolution(images.movedim(-1, 1), taps, None if bias is None else bias.to(x.dtype), padding, spacing)
-    if slope != 1:
-        y = F.leaky_relu(y, slope, inplace=True)
+    operands = images.movedim(-1, 1), taps, None if bias is None else bias.to(x.dtype), padding, spacing
+    if slope == 1:
+        y = convolution(*operands)
+    elif onednn.fuses(x):
+        y = onednn.activated_convolution(*operands, slope)
+    else:
+        y = F.leaky_relu(convolution(*operands), slope, inplace=True)
     return y.movedim(1, -1).view(*folded.shape[:5], len(weight)).movedim([0, 1, 2, 3, 4, 5], order)
 
 

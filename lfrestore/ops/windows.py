@@ -22,6 +22,7 @@ _Operands = tuple[Tensor, Tensor, Tensor]
 # ones make fewer calls.
 _QUERIES_AT_ONCE = {"cpu": 32}
 _FEW_SLICES = 6
+_VECTOR = 16  # Values in an AVX-512 register.
 _KERNEL_DEPTH = 64  # Channels a head.
 _LARGEST_BATCH = 2**15  # CUDA's fused attention has a grid axis, which ends at 65,535, for the batch.
 
@@ -140,10 +141,20 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window
             if (down, along) not in bands:
                 bands[down, along] = _band(down, along, query)
             near = [by_head(tokens) for tokens in block]
-            mixed = F.scaled_dot_product_attention(near[0], near[1], near[2], bands[down, along])
+            mixed = _attention(near[0], near[1], near[2], bands[down, along])
             results.append(mixed.transpose(1, 2).reshape(block[0].shape))
         strips.append(_joined(results, 2))
     return _joined(strips, 1)
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor, band: Tensor | None) -> Tensor:
+    """On a CPU, keys past the last whole vector go one at a time, so many of those are padded to another vector."""
+    count = key.shape[-2]
+    if query.is_cpu and count % _VECTOR > _VECTOR // 2:
+        padding = -count % _VECTOR
+        key, value = (F.pad(x.transpose(1, 2), [0, 0, 0, 0, 0, padding]).transpose(1, 2) for x in (key, value))
+        band = F.pad(query.new_ones(1, count, dtype=torch.bool) if band is None else band, [0, padding])
+    return F.scaled_dot_product_attention(query, key, value, band)
 
 
 class _Reach(NamedTuple):
