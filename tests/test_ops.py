@@ -196,6 +196,20 @@ def test_gradients_match_finite_differences(op, extra_shapes):
     assert torch.autograd.gradcheck(op, inputs, fast_mode=True)
 
 
+def test_definitions_export_with_free_height_and_width():
+    class Everything(torch.nn.Sequential):
+        def forward(self, x):
+            maps = ops.occlusion_maps(x, x[:, 0, 0, 0])
+            return super().forward(x), ops.cost_volume(x, [-1, 0.5], x.new_ones(2, 4, 3, 2), maps)
+
+    convs = [ops.PlaneConv(2, 2, plane) for plane in ("uw", "v", "vhw")]
+    net = Everything(*convs, ops.AngularSelfAttention(2), ops.MultiPatternConv(2), ops.Reconstructor(2, 3))
+    sizes = {4: torch.export.Dim("height", min=2), 5: torch.export.Dim("width", min=2)}
+    program = torch.export.export(net, (torch.rand(1, 3, 2, 2, 9, 12),), dynamic_shapes=(sizes,)).module()
+    for x in torch.rand(1, 3, 2, 2, 2, 3), torch.rand(1, 3, 2, 2, 31, 17):
+        torch.testing.assert_close(program(x), net(x))
+
+
 def test_definitions_compile_as_one_graph():
     layers = torch.nn.Sequential(ops.SASepConv(3), ops.AngularSelfAttention(3), ops.ConvFeedForward(3))
 

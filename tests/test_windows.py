@@ -44,6 +44,20 @@ def test_epi_attention_spans_every_view_and_a_window_of_pixels(plane):
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum() / 8, operands) for y in (got, expected)))
 
 
+@pytest.mark.parametrize(
+    ("plane", "window"), [("hw", (3, 5)), ("uh", (None, 3)), ("wv", (5, None)), ("hw", (None,) * 2)]
+)
+def test_one_exported_graph_takes_any_size(plane, window):
+    class Attention(torch.nn.Module):
+        def forward(self, x):
+            return ops.window_attention(x, x.cos(), x.sin(), plane, heads=2, window=window)
+
+    sizes = {4: torch.export.Dim("height", min=2), 5: torch.export.Dim("width", min=2)}
+    program = torch.export.export(Attention(), (torch.randn(1, 3, 2, 4, 9, 12),), dynamic_shapes=(sizes,)).module()
+    for x in torch.randn(1, 3, 2, 4, 2, 3), torch.randn(1, 3, 2, 4, 17, 7):
+        torch.testing.assert_close(program(x), dense_attention(x, x.cos(), x.sin(), plane, 2, window))
+
+
 def test_the_transformer_reaches_its_window_and_no_further():
     x = torch.randn(1, 2, 3, 4, 5, 30, requires_grad=True)
     ops.EPITransformer(4, "vw", heads=2, window=7)(x)[0, 1, 0, :, 2, 10].sum().backward()

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import torch
@@ -122,6 +122,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window
 
         y = fused_attention(query, key, value, [1, 2], heads, window)
         return with_higher_derivatives(y, partial(attend, heads=heads, window=window), query, key, value)
+    if torch.compiler.is_exporting():
+        return _attend_at_any_size(query, key, value, heads, window)
     if query.is_cuda and len(query) > _LARGEST_BATCH:
         batches = zip(*(x.split(_LARGEST_BATCH) for x in (query, key, value)), strict=True)
         return torch.cat([attend(q, k, v, heads, window) for q, k, v in batches])
@@ -130,21 +132,46 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window
     columns = lengths[1] if window[1] is None else min(lengths[1], round((2 * budget) ** 0.5))
     rows = lengths[0] if window[0] is None else max(1, budget // columns)
     bands: dict[tuple[object, ...], Tensor | None] = {}
-
-    def by_head(tokens: Tensor) -> Tensor:
-        return tokens.flatten(1, 2).unflatten(-1, (heads, -1)).transpose(1, 2)
-
     strips = []
     for down, strip in _blocks((query, key, value), 1, rows, window[0]):
         results = []
         for along, block in _blocks(strip, 2, columns, window[1]):
             if (down, along) not in bands:
                 bands[down, along] = _band(down, along, query)
-            near = [by_head(tokens) for tokens in block]
+            near = [_by_head(tokens, heads) for tokens in block]
             mixed = _attention(near[0], near[1], near[2], bands[down, along])
             results.append(mixed.transpose(1, 2).reshape(block[0].shape))
         strips.append(_joined(results, 2))
     return _joined(strips, 1)
+
+
+def _by_head(tokens: Tensor, heads: int) -> Tensor:
+    return tokens.flatten(1, 2).unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
+def _attend_at_any_size(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window) -> Tensor:
+    """Attend by looping over the window and not over blocks, so that one exported graph takes any size."""
+    if all(side is None for side in window):
+        whole = [_by_head(tokens, heads) for tokens in (query, key, value)]
+        return F.scaled_dot_product_attention(whole[0], whole[1], whole[2]).transpose(1, 2).reshape(query.shape)
+    # A windowed axis stays a position, and a whole one goes into the matrix products.
+    shape = query.shape
+    places = [1 if side is None else length for side, length in zip(window, shape[1:3], strict=True)]
+    wholes = [length if side is None else 1 for side, length in zip(window, shape[1:3], strict=True)]
+    split = shape[0], places[0], wholes[0], places[1], wholes[1], heads, shape[3] // heads
+    query, key, value = (x.reshape(split).permute(0, 1, 3, 5, 2, 4, 6).flatten(4, 5) for x in (query, key, value))
+    sides = [side or 1 for side in window]
+    offsets = [*itertools.product(*map(range, sides))]
+
+    def shifted(x: Tensor) -> list[Tensor]:
+        padded = F.pad(x, [0] * 6 + [sides[1] // 2] * 2 + [sides[0] // 2] * 2)
+        return [padded.narrow(1, down, places[0]).narrow(2, along, places[1]) for down, along in offsets]
+
+    inside = torch.stack(shifted(query.new_ones(1, *places, 1, 1, 1)), -2)
+    scores = torch.stack([query @ near.mT for near in shifted(key)], -2) * query.shape[-1] ** -0.5
+    shares = scores.masked_fill(inside == 0, -torch.inf).flatten(-2).softmax(-1).reshape(scores.shape).unbind(-2)
+    mixed = reduce(torch.add, (share.to(near.dtype) @ near for share, near in zip(shares, shifted(value), strict=True)))
+    return mixed.unflatten(4, wholes).permute(0, 1, 4, 2, 5, 3, 6).reshape(shape)
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor, band: Tensor | None) -> Tensor:
