@@ -1,6 +1,7 @@
 """What could make a table mislead: dark views, flat scenes, scenes that go missing, and memory running out."""
 
 import csv
+import dataclasses
 import io
 import json
 
@@ -152,3 +153,54 @@ def test_bench_keeps_its_table_when_an_output_cannot_be_written(monkeypatch, cap
         main(["bench", "data", "--model", "bicubic", "--views", "3x5", "--error-maps", "maps"])
     printed, error = capsys.readouterr()
     assert "not written" in error and "bicubic " in printed and "incomplete" not in printed
+
+
+class Parallax(torch.nn.Module):
+    """Its answer depends on the order of the views, and on their brightness."""
+
+    spec = lfr.ModelSpec(scale=2)
+
+    def forward(self, x):
+        return ops.resize(0.7 * x + 0.2 * x.roll(1, 1) + 0.1 * x.roll(1, 2) ** 2, 2)
+
+
+@pytest.fixture(scope="module")
+def scene():
+    return lfr.data.example_scene(grid=(3, 5), size=(128, 160))
+
+
+@pytest.mark.filterwarnings("ignore:.*corrected order")
+@pytest.mark.parametrize("exposure", [1, 1 / 16])
+@pytest.mark.parametrize("disorder", [lambda x: x.flip(0), lambda x: x.flip(1), lambda x: x.transpose(0, 1)])
+def test_full_frame_corrects_the_order_as_restore_does_and_basiclfsr_names_it(scene, disorder, exposure):
+    views = exposure * disorder(scene.data)
+    lfr.save(views, "data/a.npy")
+    small, settings = ops.resize(views, 1 / 2), {"views": tuple(views.shape[:2])}
+    corrected, kept = (
+        lfr.metrics.psnr(lfr.restore(small, Parallax(), clamp=False, orientation=way), views).item()
+        for way in ("auto", "keep")
+    )
+    with pytest.warns(ScoreWarning, match="put in order.*data/a"):
+        run = scores(Parallax(), "data", protocol="full-frame", **settings).runs[0]
+    assert run.mean["psnr"] == pytest.approx(corrected, abs=1e-3) != kept
+    with pytest.warns(ScoreWarning, match="score low, since .*(mirrored|transposed).*data/a"):
+        run = scores(Parallax(), "data", **settings).runs[0]
+    assert exposure < 1 or run.mean["psnr"] == pytest.approx(kept, abs=1e-3)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_mirrored_scenes_disparity_is_scored_in_the_order_that_its_truth_fits(scene, axis):
+    lfr.save(scene, "right/a.h5")
+    lfr.save(lfr.LightField(scene.data.flip(axis), scene.disparity), "mirrored/a.h5")
+    with pytest.warns(ScoreWarning, match="put in order"):
+        assert scores("plane_sweep", "mirrored").runs[0].mean == scores("plane_sweep", "right").runs[0].mean
+
+
+def test_the_basiclfsr_protocol_keeps_fp32_where_restore_would_take_bf16(monkeypatch):
+    monkeypatch.setattr("lfrestore.precision.has_fast_bf16", lambda: True)
+    lfr.save(textured(), "data/a.npy")
+    model = lfr.create_model("oht_t", scale=4, pretrained=True)
+    record = dataclasses.replace(lfr.origin.weights_of(model), precision_loss={"bf16": 0.001})
+    lfr.origin.note_weights(model, record)
+    runs = [scores(model, "data", device="cpu", protocol=protocol).runs[0] for protocol in (None, "full-frame")]
+    assert [run.precision for run in runs] == ["fp32", "bf16"]

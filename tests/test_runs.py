@@ -265,3 +265,15 @@ def test_several_processes_on_a_mac_use_the_cpu_and_end_their_group_at_exit(tmp_
         "    assert group.gathered([group.rank]) == [0, 1] and group.device.type == 'cpu'\n"
     )
     subprocess.run([*TWO_PROCESSES, "script.py"], check=True)
+
+
+def test_the_weights_say_how_long_they_trained_on_what(monkeypatch):
+    for steps, name in ((1, "first"), (2, "first"), (3, "second")):
+        monkeypatch.setattr("lfrestore.training.processes.device_name", lambda _, name=name: name)
+        train("run", steps=steps, data="scenes")
+    times = read_record("run/last.safetensors").training_time
+    assert [(t["device"], t["processes"], t["threads"]) for t in times] == [
+        (name, 1, torch.get_num_threads()) for name in ("first", "second")
+    ]
+    seconds = torch.load("run/checkpoint.pt")["progress"]["seconds"]
+    assert sum(entry["seconds"] for entry in times) == pytest.approx(seconds, abs=0.02)

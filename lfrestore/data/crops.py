@@ -23,7 +23,7 @@ from ..ops.symmetry import transform, usable_symmetries
 from ..progress import progress_bar
 from .catalog import SceneFile, find_partners, find_scenes
 from .dice import Dice
-from .distance import disparity_of, flipped, mirrored_axes
+from .distance import disparity_of, in_depth_order
 from .sources import Grid, Order, half_reversed
 from .store import Store
 from .tasks import Batch, Clean
@@ -157,7 +157,7 @@ class FileSource:
                 raise ValueError(f"{scene.path} has no complete true disparity to learn from")
             tensors.append((truth.float(), scale))
         elif self.order.spec.task == "underwater":
-            ordered = flipped(light_field, mirrored_axes(light_field))
+            ordered, _ = in_depth_order(light_field)
             tensors = [(in_model_colors(ordered.data), scale), (disparity_of(ordered), scale)]
         if may_spill or self.store.has_room(sum(tensor.nbytes for tensor, _ in tensors)):
             self._parts[scene] = [_Part(self.store.keep(tensor), factor) for tensor, factor in tensors]

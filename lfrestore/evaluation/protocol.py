@@ -12,11 +12,16 @@ from ..data.dice import Dice
 from ..data.tasks import Clean, batch_maker
 from ..data.water import Water, add_water
 from ..inference.color import from_model
+from ..inference.disparity import estimate_disparity
+from ..inference.exposure import exposure_gain
 from ..inference.job import Job
+from ..inference.orientation import find_order
+from ..inference.view_order import ViewOrder
 from ..io.basiclfsr import SIZE_MULTIPLE
 from ..io.dispatch import read_light_field
 from ..io.h5 import stored_low_resolution
 from ..io.options import ReadOptions, named
+from ..lightfield import LightField
 from ..models import Interpolation
 from ..ops import rgb_to_luma
 from ..ops.color import as_rgb
@@ -112,16 +117,31 @@ class Contender:
     def _interpolates(self) -> bool:
         return isinstance(unwrapped(self.model), Interpolation)
 
-    def answer(self, views: Tensor, progress: bool) -> Tensor:
-        """The output on the device, never reoriented. Super-resolution is not clamped, and is made of luma alone."""
-        self.spec.check_grid(views.shape[:2])
+    @property
+    def corrects_order(self) -> bool:
+        return self.protocol == "full-frame" and self.spec.uses_parallax
+
+    def answer(self, views: Tensor, progress: bool, order: ViewOrder | None = None) -> Tensor:
+        """Run the model, and return its output on the device. Super-resolution is not clamped.
+
+        Under `full-frame` the model gets the views as in `restore`: in their `order`, which is found unless given.
+        """
+        order = (order or find_order(LightField(views))) if self.corrects_order else ViewOrder()
+        self.spec.check_grid(order.grid(views.shape[:2]))
         views, spec = views.to(self.device), self.spec
-        if self.answers_in_luma:
+        gain = exposure_gain(views) if self.protocol == "full-frame" and spec.task == "super_resolution" else 1.0
+        # Luma has an offset, so a gain must come before it.
+        if self.answers_in_luma and gain == 1:
             views, spec = rgb_to_luma(views), replace(spec, color="any")
         if self.protocol == "basiclfsr" and not self._interpolates:
             spec = replace(spec, patch=BASICLFSR_PATCH, tile_margin=BASICLFSR_MARGIN)
-        job = Job(views, self.model, spec, self.device, self.precision, self.self_ensemble, None, progress, self.seed)
+        settings = self.device, self.precision, self.self_ensemble, order, progress, self.seed, gain
+        job = Job(views, self.model, spec, *settings)
+        if spec.task == "disparity":
+            return estimate_disparity(job, self.tile)
         output = job.output(self.tile)
+        if self.answers_in_luma and gain != 1:
+            return rgb_to_luma(output)
         return output.clamp_(0, 1) if spec.task in ("underwater", "paired") else output
 
     def comparable(self, answer: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:

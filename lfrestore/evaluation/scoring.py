@@ -11,11 +11,15 @@ import torch
 from torch import Tensor
 
 from ..data.catalog import SceneFile, find_partners, find_scenes
+from ..data.distance import order_of
 from ..data.tasks import batch_maker, get_task
 from ..data.water import Water
 from ..errors import USER_ERRORS
 from ..files import PathLike
+from ..inference.orientation import find_order
+from ..inference.view_order import ViewOrder
 from ..io.options import ReadOptions
+from ..lightfield import LightField
 from ..memory import memory_errors
 from ..origin import count_parameters, weights_of
 from ..progress import progress_bar
@@ -130,8 +134,9 @@ def _score(
     scene: SceneFile, pair: Pair, contender: Contender, run: Run, metrics: Mapping[str, Metric], progress: bool
 ) -> Tensor:
     """Run the model, add its scores and remarks to `run`, and return its answer."""
+    order, about_order = _order_of_views(pair, contender)
     start = time.perf_counter()
-    answer = contender.answer(pair.views, progress)
+    answer = contender.answer(pair.views, progress, order)
     if contender.device.type != "cpu":
         torch.accelerator.synchronize(contender.device)
     seconds = time.perf_counter() - start
@@ -158,5 +163,20 @@ def _score(
         run.flat_scenes.append((scene.dataset, scene.name))
         remarks.append("Flat scenes are left out of any mean that has others")
     run.scenes.append(SceneScore(scene.dataset, scene.name, seconds, scores))
-    run.remarks += [Remark(scene.dataset, scene.name, text) for text in remarks]
+    run.remarks += [Remark(scene.dataset, scene.name, text) for text in (*about_order, *remarks)]
     return answer
+
+
+def _order_of_views(pair: Pair, contender: Contender) -> tuple[ViewOrder, list[str]]:
+    """Find the order that the input shows, or that a true disparity is for, and remark on a wrong one."""
+    if contender.protocol == "full-frame" and not contender.corrects_order:
+        return ViewOrder(), []
+    if pair.target.ndim == 2:
+        order = order_of(LightField(pair.views, pair.target))
+    else:
+        order = find_order(LightField(pair.views))
+    if order.changes and contender.corrects_order:
+        return order, [f"Views were put in order for the models, since {order.description}"]
+    # A sharp target can show what a small or noisy input does not.
+    shown = order if order.clear or pair.target.ndim == 2 else find_order(LightField(pair.target))
+    return order, [f"Models that use parallax score low, since {shown.description}"] * shown.changes

@@ -62,7 +62,7 @@ class Loop:
 
     def run(self) -> None:
         progress, is_main = self.progress, self.processes.is_main
-        first_best = self._validate_start()
+        first_best, hardware = self._validate_start(), self.processes.hardware
         with ExitStack() as stack:
             logs = None
             bar = stack.enter_context(
@@ -85,7 +85,8 @@ class Loop:
                 loss = total / self.processes.count
                 self._check_finite(loss, norm)
                 self.learner.update(rate, progress.steps + 1)
-                progress.steps, progress.seconds = progress.steps + 1, progress.seconds + elapsed
+                progress.steps += 1
+                progress.add_time(elapsed, hardware)
                 progress.samples += samples * self.processes.count
                 if is_main:
                     logs = logs or self._begin(stack, first_best)
@@ -176,7 +177,15 @@ class Loop:
         data = f"{self.progress.samples} {self.feed.description}" + (f", after {earlier}" if earlier else "")
         scored = [] if scores is None else [{"validation": values["validation"] or "patches", **scores}]
         values["steps"] = self.progress.steps
-        return WeightsRecord(self.record.model, self.record.arguments, values, data, self.recipe.licence, scored)
+        times = [entry | {"seconds": round(entry["seconds"], 2)} for entry in self.progress.training_time]
+        return replace(
+            self.record,
+            recipe=values,
+            training_data=data,
+            licence=self.recipe.licence,
+            scores=scored,
+            training_time=times,
+        )
 
     def _validation_is_due(self, spent_before: float) -> bool:
         if self.recipe.validate_every is not None:

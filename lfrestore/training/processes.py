@@ -38,6 +38,11 @@ class Processes:
     def is_main(self) -> bool:
         return self.rank == 0
 
+    @property
+    def hardware(self) -> dict[str, Any]:
+        """The device's name, the number of processes, and each one's threads."""
+        return {"device": device_name(self.device), "processes": self.count, "threads": torch.get_num_threads()}
+
     def averaging_gradients(self, module: nn.Module) -> nn.Module:
         return module if self._accelerator is None else self._accelerator.prepare_model(module)
 
@@ -51,6 +56,12 @@ class Processes:
         from accelerate.utils import gather_object
 
         return gather_object(items)
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return str(torch.cpu.get_capabilities().get("cpu_name") or "cpu") if device.type == "cpu" else device.type
 
 
 def _destroy_group() -> None:

@@ -33,6 +33,7 @@ class Progress:
     """With the recipe's seed, `steps` is also the state of every random number, and with `seconds` the schedule's.
 
     `fits` has the mean absolute error and the loss on fixed training patches, at the start and at each validation.
+    `training_time` is as in a `WeightsRecord`.
     """
 
     steps: int = 0
@@ -40,6 +41,15 @@ class Progress:
     seconds: float = 0.0
     best: float | None = None
     fits: list[tuple[float, float]] = field(default_factory=list)
+    training_time: list[dict[str, Any]] = field(default_factory=list)
+
+    def add_time(self, seconds: float, hardware: dict[str, Any]) -> None:
+        if not self.training_time and self.seconds:  # From a checkpoint that did not say.
+            self.training_time.append({"device": "not recorded", "seconds": self.seconds})
+        if not self.training_time or not hardware.items() <= self.training_time[-1].items():
+            self.training_time.append(hardware | {"seconds": 0.0})
+        self.training_time[-1]["seconds"] += seconds
+        self.seconds += seconds
 
 
 class RunFolder:
