@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -59,9 +60,12 @@ class Processes:
 
 
 def device_name(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    return str(torch.cpu.get_capabilities().get("cpu_name") or "cpu") if device.type == "cpu" else device.type
+    """Name the device's model, or else its kind: a name for the record must never stop a run."""
+    with suppress(Exception):
+        if device.type == "cpu":
+            return torch.cpu.get_capabilities()["cpu_name"] or "cpu"
+        return torch.get_device_module(device.type).get_device_name(device)
+    return device.type
 
 
 def _destroy_group() -> None:
