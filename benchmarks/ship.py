@@ -1,14 +1,15 @@
 """Put a run's weights in the package, in fp16, with their licence, their scores on a data set and bf16's loss there.
 
-python -m benchmarks.ship RUN/last.safetensors DATA --photos "what the textures were cut from" [--water TYPE]
+python -m benchmarks.ship RUN/last.safetensors DATA --photos "what the textures were cut from" [--bf16-data SCENES]
 """
 
 import argparse
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import lfrestore as lfr
-from lfrestore.origin import describe
+from lfrestore.origin import describe, spec_of
+from lfrestore.registry import free_arguments
 from lfrestore.weights import SHIPPED_FOLDER, read_record, write_weights
 
 from .bf16_loss import precision_loss
@@ -25,15 +26,22 @@ def main() -> None:
     record = read_record(options.weights)
     model = lfr.load_model(options.weights).half().float()  # Scored as it will be stored.
     metrics = ["psnr", "ssim", "delta_e"] if options.water else None
-    report = lfr.evaluate(model, options.data, views=(5, 5), precision="fp32", water=options.water, metrics=metrics)
-    (run,) = report.runs
-    if run.failures:
-        raise SystemExit("nothing was shipped")
-    method = {"views": "5x5", "protocol": run.protocol} | ({"simulated_water": options.water} if options.water else {})
-    scores = [
-        {"scene": scene["scene"]} | method | {name: round(value, 4) for name, value in scene["metrics"].items()}
-        for scene in map(asdict, run.scenes)
-    ]
+    protocols = ["full-frame", "basiclfsr"] if spec_of(model).task == "super_resolution" else [None]
+    scores = []
+    for protocol in protocols:
+        report = lfr.evaluate(
+            model, options.data, views=(5, 5), precision="fp32", protocol=protocol, water=options.water, metrics=metrics
+        )
+        (run,) = report.runs
+        if run.failures:
+            raise SystemExit("nothing was shipped")
+        print(report.table(by_scene=True).text(), flush=True)
+        method = {"views": "5x5", "protocol": run.protocol}
+        method |= {"simulated_water": options.water} if options.water else {}
+        scores += [
+            {"scene": scene.scene} | method | {name: round(value, 4) for name, value in scene.metrics.items()}
+            for scene in run.scenes
+        ]
     credit = f" ({options.photos})"
     record = replace(
         record,
@@ -43,10 +51,11 @@ def main() -> None:
         scores=scores,
         precision_loss=precision_loss(model, options.bf16_data or options.data, options.water),
     )
-    suffix = f"_x{record.arguments['scale']}" if "scale" in record.arguments else ""
+    fixed = record.arguments.keys() - free_arguments(record.model)
+    suffix = f"_x{record.arguments['scale']}" if "scale" in fixed else ""
     target = SHIPPED_FOLDER / f"{record.model}{suffix}.safetensors"
     write_weights(target, model.state_dict(), record, half=True, overwrite=True)
-    print(f"Wrote {target.name}", report.table(by_scene=True).text(), sep="\n")
+    print(f"Wrote {target.name}")
 
 
 if __name__ == "__main__":

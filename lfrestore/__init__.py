@@ -4,9 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import data, evaluation, io, losses, metrics, models, ops, viz
+    from . import data, degradations, evaluation, io, losses, metrics, models, ops, viz
     from .data import register_task
     from .evaluation import evaluate
+    from .exporting import export
     from .inference import OrientationWarning, restore, survey
     from .io import load, save
     from .lightfield import LightField
@@ -23,8 +24,10 @@ __all__ = [
     "OrientationWarning",
     "create_model",
     "data",
+    "degradations",
     "evaluate",
     "evaluation",
+    "export",
     "io",
     "list_models",
     "load",
@@ -50,6 +53,7 @@ _HOMES = {
     "OrientationWarning": "inference",
     "create_model": "registry",
     "evaluate": "evaluation",
+    "export": "exporting",
     "list_models": "listing",
     "load": "io",
     "load_model": "registry",

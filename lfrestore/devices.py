@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
+from .memory import keep_freed_memory
 from .suggest import unknown_name
 from .tf32 import exact_float32
 
@@ -49,6 +50,8 @@ def has_fast_bf16() -> bool:
 @contextmanager
 def computing_in(precision: str, device: torch.device) -> Iterator[None]:
     """Autocast to 16 bits, or compute in true float32 whatever PyTorch's TF32 settings are."""
+    if device.type == "cpu":
+        keep_freed_memory()
     if precision == "fp32":
         with exact_float32(device), torch.autocast(device.type, enabled=False):
             yield

@@ -7,7 +7,7 @@ from typing import Any
 from .devices import seeded
 from .memory import CPU
 from .origin import count_parameters
-from .registry import create_model, registered_names, takes_argument, task_of
+from .registry import create_model, free_arguments, registered_names, takes_argument, task_of
 from .spec import TASKS
 from .suggest import unknown_name
 from .tables import Table
@@ -57,7 +57,8 @@ def _size(name: str) -> str:
 
 
 def _choice(record: WeightsRecord) -> str:
-    return f"at scale {record.arguments['scale']}" if "scale" in record.arguments else "yes"
+    fixed = record.arguments.keys() - free_arguments(record.model)
+    return f"at scale {record.arguments['scale']}" if "scale" in fixed else "yes"
 
 
 def _score(record: WeightsRecord) -> str:
@@ -65,6 +66,7 @@ def _score(record: WeightsRecord) -> str:
         return ""
     first: dict[str, Any] = record.scores[0]
     metric = next(name for name in _SCORES if name in first)
-    mean = _SCORES[metric].format(statistics.mean(score[metric] for score in record.scores))
+    scores = [score for score in record.scores if score.get("protocol") == first.get("protocol")]
+    mean = _SCORES[metric].format(statistics.mean(score[metric] for score in scores))
     water = " under simulated water" if "simulated_water" in first else ""
-    return f"{mean} on {', '.join(score['scene'] for score in record.scores)}{water}"
+    return f"{mean} on {', '.join(score['scene'] for score in scores)}{water}"

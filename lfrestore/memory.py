@@ -1,7 +1,9 @@
 """How much memory a job may take."""
 
+import ctypes
 import functools
 import math
+import platform
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +16,7 @@ import torch
 CPU = torch.device("cpu")
 
 _CACHE_LINE = 64
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # The limit, the usage, and the parts of the usage that are cached files, which the kernel gives back.
 _CGROUP_V1 = "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_inactive_file", "total_active_file")
@@ -81,8 +84,18 @@ def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> tor
 
 @functools.cache
 def keep_freed_memory() -> None:
-    """glibc hands freed memory back, to be faulted in again, until it has seen a block this large freed."""
-    np.empty(31 * 2**20, np.uint8)
+    """Have glibc reuse up to 512 MB that layers free, in huge pages, and not hand it back to be faulted in again.
+
+    PyTorch's own switch for huge pages is an environment variable that it reads before its first tensor.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_THRESHOLD, 2**25)  # Its maximum. Smaller blocks come from the heap.
+    mallopt(_M_TRIM_THRESHOLD, 2**29)
+    # NumPy marks these stretches of the heap for huge pages. They take no memory until a tensor is written there.
+    with suppress(MemoryError):
+        _ = [np.empty(31 * 2**20, np.uint8) for _ in range(15)]
 
 
 @contextmanager

@@ -25,8 +25,6 @@ from .weights import WeightsRecord, check_fit, read_record, read_state, shipped_
 
 ENTRY_POINT_GROUP = "lfrestore.models"
 
-_FREE_ARGUMENTS = {"steps"}  # How a diffusion model samples is not fixed by its weights.
-
 
 @dataclass(frozen=True)
 class _Entry:
@@ -74,6 +72,11 @@ def task_of(name: str) -> str:
 
 def takes_argument(name: str, argument: str) -> bool:
     return argument in inspect.signature(_entry(name).build).parameters
+
+
+def free_arguments(name: str) -> set[str]:
+    """Return the arguments that a model's weights do not fix: those of its `free_arguments`, or else `steps`."""
+    return set(getattr(_entry(name).build, "free_arguments", ("steps",)))
 
 
 def backbone_for(weights: PathLike, backbone: PathLike | None) -> PathLike | None:
@@ -145,6 +148,8 @@ def create_model(
         model.load_state_dict(state)
     else:
         load_checkpoint(model, foreign, weights)
+    if any(_as_json(arguments[key]) != record.arguments.get(key) for key in arguments.keys() & free_arguments(name)):
+        record = replace(record, precision_loss={})  # It was measured with the stored arguments.
     note_weights(model, record)
     return model.eval()
 
@@ -219,7 +224,7 @@ def _build_stored(record: WeightsRecord, source: Path, asked: dict[str, Any], ba
 
     parameters = inspect.signature(_entry(record.model).build).parameters
     trusted = {key: parameter.default for key, parameter in parameters.items()} | asked
-    arguments = asked | record.arguments | {key: asked[key] for key in asked.keys() & _FREE_ARGUMENTS}
+    arguments = asked | record.arguments | {key: asked[key] for key in asked.keys() & free_arguments(record.model)}
     says_more = any(key not in trusted or _as_json(trusted[key]) != _as_json(arguments[key]) for key in arguments)
     try:
         with restricted(source) if says_more else nullcontext():
@@ -256,7 +261,8 @@ def _conflicts(record: WeightsRecord, arguments: dict[str, Any]) -> str:
     differing = [
         key
         for key in arguments
-        if key in record.arguments.keys() - _FREE_ARGUMENTS and not agrees(record.arguments[key], arguments[key])
+        if key in record.arguments.keys() - free_arguments(record.model)
+        and not agrees(record.arguments[key], arguments[key])
     ]
     return ", ".join(f"{key}={record.arguments[key]!r}, not {arguments[key]!r}" for key in differing)
 

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 import lfrestore as lfr
-from lfrestore.origin import describe, spec_of
+from lfrestore.origin import describe, spec_of, weights_of
 from lfrestore.weights import SHIPPED_FOLDER, read_record
 
 
@@ -159,6 +159,20 @@ def test_plug_ins_are_found_through_entry_points_even_beside_a_broken_one(tmp_pa
     )
     assert done.stdout.strip() == "Identity()"
     assert "'no_such_module' failed to load" in done.stderr
+
+
+def test_one_weights_file_serves_every_value_of_a_free_argument(tmp_path):
+    @lfr.register_model("any_scale", "super_resolution")
+    class AnyScale(torch.nn.Identity):
+        free_arguments = ("scale",)
+
+        def __init__(self, scale=4):
+            super().__init__()
+
+    lfr.save_model(AnyScale(3), path := tmp_path / "w.safetensors", precision_loss={"bf16": 0})
+    models = lfr.load_model(path), lfr.create_model("any_scale", weights=path, scale=2)
+    assert [spec_of(model).scale for model in models] == [3, 2]
+    assert [weights_of(model).precision_loss for model in models] == [{"bf16": 0}, {}]
 
 
 def test_a_users_own_backbone_argument_is_stored(tmp_path):

@@ -7,7 +7,6 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -52,9 +51,6 @@ def overview(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # Our own error names the file that it could not read.
-    if Path("/sys/kernel/mm/transparent_hugepage").exists():
-        # Each layer allocates tens of megabytes, and faulting those in as small pages takes much of a CPU's time.
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not fail a finished job.
         sys.stdout.reconfigure(errors="backslashreplace")
     # A job that a scheduler ends cleans up as after Ctrl-C.

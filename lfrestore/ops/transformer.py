@@ -1,6 +1,5 @@
 """Transformer layers over a plane of a light field."""
 
-import functools
 import math
 
 import torch
@@ -31,24 +30,6 @@ def project(tokens: Tensor, weight: Tensor) -> Tensor:
     return plane_conv(tokens.movedim(-1, 1)[:, None, None], weight[..., None, None])[:, 0, 0].movedim(1, -1)
 
 
-def _attend_at_any_size(query: Tensor, key: Tensor, value: Tensor, heads: int, window: int | None) -> Tensor:
-    """Attend within a `window` of rows, looping over it and not over blocks, so that one graph takes any size."""
-    if window is None:
-        by_head = [x.flatten(1, 2).unflatten(-1, (heads, -1)).transpose(1, 2) for x in (query, key, value)]
-        return F.scaled_dot_product_attention(by_head[0], by_head[1], by_head[2]).transpose(1, 2).reshape(query.shape)
-    rows, columns, radius = query.shape[1], query.shape[2], window // 2
-    query, key, value = (x.unflatten(-1, (heads, -1)).transpose(2, 3) for x in (query, key, value))
-    row = torch.arange(rows, device=query.device)
-    wanted = [row + offset for offset in range(-radius, radius + 1)]
-    taken = [each.clamp(0, rows - 1) for each in wanted]
-    scores = torch.stack([query @ key.index_select(1, each).mT for each in taken], -2) / math.sqrt(query.shape[-1])
-    outside = torch.stack(wanted, 1) != torch.stack(taken, 1)
-    shares = scores.masked_fill(outside[:, None, None, :, None], -math.inf).flatten(-2).softmax(-1)
-    parts = zip(shares.unflatten(-1, (window, columns)).unbind(-2), taken, strict=True)
-    mixed = functools.reduce(torch.add, (share @ value.index_select(1, each) for share, each in parts))
-    return mixed.transpose(2, 3).flatten(-2)
-
-
 class WindowLayer(nn.Module):
     """Attention and a feed-forward layer, each with a residual, on (N, rows, columns, width) tokens.
 
@@ -71,11 +52,7 @@ class WindowLayer(nn.Module):
         to_query_key, to_value = self.query_key_value.split(2 * tokens.shape[-1])
         normalised = self.attention_norm(tokens if position is None else tokens + position)
         query, key = project(normalised, to_query_key).chunk(2, -1)
-        value, (window, across) = project(tokens, to_value), self.window
-        if torch.compiler.is_exporting() and across is None:
-            mixed = _attend_at_any_size(query, key, value, self.heads, window)
-        else:
-            mixed = attend(query, key, value, self.heads, self.window)
+        mixed = attend(query, key, project(tokens, to_value), self.heads, self.window)
         tokens = self.attention_output(mixed).add_(tokens)
         return self.reduction(self.expansion(self.feed_forward_norm(tokens)).relu_()).add_(tokens)
 
