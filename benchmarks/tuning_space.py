@@ -78,6 +78,8 @@ SEARCHES = {
     **{f"conv hw, {count}": Search(_conv("hw", count), "conv._forward_tiling", [{}]) for count in (3, 20, 67)},
     "conv hw, 128": Search(_conv("hw", 128), "conv._forward_tiling", _WIDE),
     "conv hw, 256": Search(_conv("hw", 256), "conv._forward_tiling", _WIDE),
+    "conv hw, 48, backward": Search(_conv("hw", 48), "conv._gradient_tiling", [{}], True),
+    "conv hw, 128, backward": Search(_conv("hw", 128), "conv._gradient_tiling", [{}], True),
     "conv v, residual": Search(_conv("v", residual=True), "conv._forward_tiling", _GENERAL[:5]),
     "conv vhw": Search(_conv("vhw"), "conv._forward_tiling", _GENERAL[:5]),
     "conv hw, backward": Search(_conv("hw"), "conv._gradient_tiling", _WEIGHT_GRADIENT, True),

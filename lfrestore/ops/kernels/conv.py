@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -146,6 +147,13 @@ def _gradient_tiling(columns: int, out_channels: int, item_size: int) -> dict[st
     }
 
 
+def _vectorisable(x: Tensor, taps: int) -> Tensor:
+    """Pad the channels, on the second axis, where loading them one by one would cost more than the copy."""
+    if x.shape[1] % 4 == 0 or x.shape[1] * taps <= 32:
+        return x
+    return F.pad(x, [0, 0] * (x.ndim - 2) + [0, -x.shape[1] % 8])
+
+
 @torch.library.custom_op("lfrestore::plane_conv", mutates_args=())
 def convolve(
     x: Tensor,
@@ -157,6 +165,7 @@ def convolve(
     slope: float,
 ) -> Tensor:
     """(pixels, C) and an (O, C, K0, K1, K2) weight to (pixels, O)."""
+    x, weight = (_vectorisable(part, math.prod(weight.shape[2:])) for part in (x, weight))
     out_channels, channels, k0, k1, k2 = weight.shape
     filters = x.new_empty(out_channels, k0, k1, k2, channels).copy_(weight.movedim(1, -1))
     y = x.new_empty(x.shape[0], out_channels)
@@ -183,6 +192,7 @@ def _(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
 @torch.library.custom_op("lfrestore::plane_conv_weight_gradient", mutates_args=())
 def weight_gradient(x: Tensor, grad: Tensor, taps: list[int], steps: list[int], periods: list[int]) -> Tensor:
     """(pixels, C) inputs and (pixels, O) gradients to the float32 gradient of an (O, C, *taps) weight."""
+    given, x = x.shape[1], _vectorisable(x, math.prod(taps))
     (pixels, channels), out_channels = x.shape, grad.shape[1]
     columns = channels * math.prod(taps)
     tiling = _gradient_tiling(columns, out_channels, x.element_size())
@@ -195,7 +205,7 @@ def weight_gradient(x: Tensor, grad: Tensor, taps: list[int], steps: list[int], 
         x.contiguous(), grad.contiguous(), partials, pixels, *steps, *periods, channels, out_channels, *taps, share,
         PRECISION=dot_precision(x), **tiling,
     )  # fmt: skip
-    return partials.sum(0).permute(4, 3, 0, 1, 2).contiguous()
+    return partials.sum(0).permute(4, 3, 0, 1, 2)[:, :given].contiguous()
 
 
 @weight_gradient.register_fake
