@@ -11,6 +11,7 @@ from torch import Tensor
 
 import lfrestore as lfr
 from lfrestore import ops
+from lfrestore.ops.selfcheck import workloads
 
 from . import usual
 from .timing import OURS, Case, Entry, Machine
@@ -60,23 +61,20 @@ def entries(work: Work, machine: Machine, backward: bool, rivals: bool = True) -
     return made
 
 
-def _random(machine: Machine, *shape: int) -> Tensor:
-    return torch.randn(shape, device=machine.device, dtype=torch.float16 if machine.gpu else torch.float32)
+def _setting(machine: Machine, size: Size) -> workloads.Setting:
+    return workloads.Setting(machine.device, torch.float16 if machine.gpu else torch.float32, *size)
 
 
 def _features(machine: Machine, size: Size) -> Tensor:
-    return _random(machine, size.batch, *size.grid, *size.view, size.channels).movedim(-1, 3)
+    return _setting(machine, size).features()
 
 
 def _conv(machine: Machine, size: Size, plane: str) -> Work:
-    weight = _random(machine, size.channels, size.channels, 3, 3) / (3 * size.channels**0.5)
-    op = partial(ops.plane_conv, plane=plane, activation="leaky_relu")
-    return Work(op, [_features(machine, size), weight], partial(usual.convolve, plane=plane, slope=0.2))
+    return Work(*workloads.plane_conv(_setting(machine, size), plane), partial(usual.convolve, plane=plane, slope=0.2))
 
 
 def _angular_attention(machine: Machine, size: Size) -> Work:
-    weights = _random(machine, 2, size.channels, size.channels) / size.channels**0.5
-    return Work(ops.angular_self_attention, [_features(machine, size), *weights], usual.attend_to_views)
+    return Work(*workloads.angular_self_attention(_setting(machine, size)), usual.attend_to_views)
 
 
 def _epi_attention(machine: Machine, size: Size) -> Work:
@@ -92,14 +90,13 @@ def _patterns(machine: Machine, size: Size) -> Work:
 
 
 def _reconstruction(machine: Machine, size: Size) -> Work:
-    weights = _random(machine, 16 * size.channels, size.channels, 1, 1), _random(machine, 1, size.channels, 3, 3)
-    return Work(ops.reconstruct, [_features(machine, size), *(weight / 8 for weight in weights)], usual.reconstruct)
+    return Work(*workloads.reconstruct(_setting(machine, size)), usual.reconstruct)
 
 
 def _costs(machine: Machine, size: Size) -> Work:
     """With OACC-Net's eight channels of features, and twice `channels` of costs."""
     x, maps = (_features(machine, size._replace(channels=count)).contiguous() for count in (8, 1))
-    operands = [x, _random(machine, 8, size.channels // 4, *size.grid), maps.sigmoid()]
+    operands = [x, _setting(machine, size).random(8, size.channels // 4, *size.grid), maps.sigmoid()]
     return Work(lambda x, weight, maps: ops.cost_volume(x, range(-4, 5), weight, maps), operands)
 
 

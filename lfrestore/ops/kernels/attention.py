@@ -120,7 +120,7 @@ def _tiling(x: Tensor) -> dict[str, int]:
 
 
 def _gradient_tiling(x: Tensor) -> dict[str, int]:
-    return _tiling(x) | {"SHARE": 64}
+    return _tiling(x) | {"SHARE": block_size(x.shape[2], 64, smallest=8)}
 
 
 def _launch_mixing(x: Tensor, attention: Tensor, projection: Tensor, mixed_out: Tensor | None) -> Tensor:
