@@ -79,8 +79,8 @@ class FileSource:
         self.patches_an_epoch = sum(math.prod((n - self.patch) // stride + 1 for n in shape[2:]) for shape in shapes)
         kind = "patches" if patch_files else "light fields" if reference is None else "pairs"
         self.description = f"crops of {len(self.scenes)} {kind} in {path.absolute().name}"
-        has_grid = (self.grids[:, None] >= np.array(grids)).all(2)
-        self.too_few_views = np.asarray(~has_grid.any(1))
+        has_grid = np.asarray((self.grids[:, None] >= np.array(grids)).all(2))
+        self.too_few_views = ~has_grid.any(1)
         if self.too_few_views.any():
             count, first = int(self.too_few_views.sum()), int(self.too_few_views.argmax())
             self.description += f" ({count} with fewer views)"
@@ -89,7 +89,7 @@ class FileSource:
                 f"those that they have, such as {self.scenes[first].path} with {_named(shapes[first][:2])}",
                 stacklevel=2,
             )
-        elif missing := [_named(grid) for grid, found in zip(grids, has_grid.any(0), strict=True) if not found]:
+        elif missing := [_named(grid) for grid, found in zip(grids, has_grid.T, strict=True) if not any(found)]:
             warnings.warn(f"no scene in {path} has {' or '.join(missing)} views; those steps get fewer", stacklevel=2)
 
     def fetch(self, dice: Dice, grid: Grid, choice: float) -> Callable[[], Batch]:
@@ -117,7 +117,7 @@ class FileSource:
             ]
             views, *rest = (torch.cat(column) for column in zip(*samples, strict=True))
             if self.make_batch is None:
-                batch = views, rest[0]
+                batch: Batch = views, rest[0]
             else:
                 batch = self.make_batch(Clean(views, rest[0] if rest else None, self.order.scale, dice))
             return half_reversed(batch, dice) if reversible else batch
