@@ -13,7 +13,7 @@ from ..ops.tensors import mirrored_indices
 
 def rim_distance(dice: Dice, grid: tuple[int, int]) -> Tensor:
     """Draw an aperture for each scene, and give each view's (B, U, V) distance from its middle: 1 at the rim."""
-    radius = dice.log_uniform(0.6, 1.6, 1, 1) * max(grid)
+    radius = dice.log_uniform(0.45, 1.4, 1, 1) * max(grid)
     rows, columns = (torch.arange(count, device=dice.device) - (count - 1) / 2 for count in grid)
     # The grid may be a part of a larger one, and so off centre.
     down, across = (dice.uniform(-0.8, 0.8, 2, 1, 1) ** 3).unbind(1)

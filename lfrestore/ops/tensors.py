@@ -45,7 +45,7 @@ def precise_dtype(x: Tensor) -> torch.dtype:
 
 def mirrored_indices(positions: Tensor, length: int) -> Tensor:
     """Where positions outside an axis fall when it is mirrored again and again, the edge pixel repeating."""
-    wrapped = positions % (2 * length)
+    wrapped = positions % positions.new_full((1,), 2 * length)  # ONNX takes a free size only as a tensor.
     return torch.minimum(wrapped, 2 * length - 1 - wrapped)
 
 

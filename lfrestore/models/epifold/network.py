@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...losses import rmse_loss
 from ...memory import keep_freed_memory
 from ...ops import EPIFold, PlaneConv, plane_conv, resize
 from ...ops.tensors import is_transformed, precise_dtype
@@ -111,6 +110,8 @@ class EPIFoldReal(_Network):
     torch.Size([1, 3, 2, 3, 8, 6])
     """
 
+    free_arguments = ("scale",)
+
     def __init__(self, scale: int = 4, channels: int = 32, hidden: int = 64, shared: int = 64, folds: int = 10) -> None:
         if scale not in _REAL_SCALES:
             raise ValueError(f"epifold_real has scales 1, 2 and 4, got {scale}")
@@ -126,11 +127,11 @@ class EPIFoldReal(_Network):
         """
         x, sharp, *noiseless = batch
         if max(x.shape[1:3]) > SIDE:
-            return rmse_loss(self(x), sharp)
+            return F.l1_loss(self(x), sharp)
         targets = {2: resize(sharp, 1 / 2)} if self.scale == 4 else {}
         targets[self.scale] = sharp
         if noiseless:
             targets[1] = noiseless[0]
         features = self._features(x)
-        errors = [rmse_loss(_corrected(x, features, self._head_weight(s), s), target) for s, target in targets.items()]
+        errors = [F.l1_loss(_corrected(x, features, self._head_weight(s), s), target) for s, target in targets.items()]
         return torch.stack(errors).mean()

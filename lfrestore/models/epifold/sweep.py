@@ -50,10 +50,12 @@ class CrossSweep(nn.Module):
         others = torch.cat([line[:, :2], line[:, 3:]], 1)
         weights = (torch.cat([mask[:, :2], mask[:, 3:]], 1) * mask[:, 2:3]).unflatten(1, (2, 2))
         counts = weights.sum(2)
-        padded = F.pad(others, (_REACH, _REACH, 0, 0), "replicate")
-        windows = torch.stack([padded[..., tap : tap + line.shape[3]] for tap in range(2 * _REACH + 1)], 2)
+        taps = torch.arange(-_REACH, _REACH + 1, device=line.device)
+        windows = others[
+            ..., (torch.arange(line.shape[3], device=line.device)[:, None] + taps).clamp(0, line.shape[3] - 1)
+        ]
         # Differences first, so that they are exact in any type.
-        differences = (windows - line[:, 2:3, None]).flatten(3).mT
+        differences = (windows - line[:, 2:3, :, :, None]).flatten(2, 3)
         errors = (differences @ self.shifts).abs().unflatten(1, (2, 2))
         costs = (errors * (weights / counts.clamp(min=1)[..., None])[..., None, None]).sum(2)
         return costs.unflatten(2, line.shape[2:]).movedim(1, 3), counts

@@ -7,7 +7,6 @@ scenes: {layers: 6, disparity: [0.8, 9], camera_jitter: 0.03, lighting: 0.02, cu
 textures: 1000
 pool: 4096
 missing_views: 0.15
-loss: rmse
 learning_rate: 2.0e-3
 weight_decay: 0.1
 ema: 0.998
