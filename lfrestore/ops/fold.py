@@ -45,8 +45,9 @@ class EPIFold(nn.Module):
         self.to_shared = None if last else nn.Linear(views * hidden, shared_channels, bias=False)
         self.shared_spatial = None if last else nn.Conv2d(shared_channels, shared_channels, 3, padding=1)
         # Each residual branch starts small.
-        for layer in filter(None, (self.unfold, self.to_shared, self.shared_spatial)):
-            layer.weight.data /= 2
+        for layer in (self.unfold, self.to_shared, self.shared_spatial):
+            if layer is not None:
+                layer.weight.data.div_(2)
 
     def forward(self, x: Tensor, shared: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Update the views and the shared image.

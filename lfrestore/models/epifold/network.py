@@ -33,8 +33,7 @@ class _Network(nn.Module):
             EPIFold(channels, hidden, shared, ("vw", "uh")[n % 2], SIDE, last=n == folds - 1) for n in range(folds)
         )
         self.head = PlaneConv(channels, outputs, bias=False)
-        with torch.no_grad():
-            self.head.weight /= 10
+        self.head.weight.data.div_(10)
         self.spec = ModelSpec(
             scale=scale,
             color="luma" if colors == 1 else "rgb",
