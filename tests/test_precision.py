@@ -44,3 +44,14 @@ def test_measuring_records_the_loss_and_changes_no_tensor(tmp_path):
     bf16_loss.main([str(tmp_path / "data"), str(path)])
     assert 0 < read_record(path).precision_loss["bf16"] < 1 and read_record(path).licence == "MIT"
     torch.testing.assert_close(read_state(path), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("scale", [4])
+def test_shipped_oht_runs_in_bf16_and_loses_nothing(scale, monkeypatch):
+    monkeypatch.setattr("lfrestore.precision.has_fast_bf16", lambda: True)
+    model = lfr.create_model("oht_t", scale=scale, pretrained=True)
+    truth = lfr.data.render_scenes(1, (3, 4), (24 * scale, 32 * scale), seed=5).views[0]
+    small = lfr.ops.resize(truth, 1 / scale)
+    fast, exact = (lfr.restore(small, model, device="cpu", precision=each).data for each in (None, "fp32"))
+    assert not torch.equal(fast, exact)
+    assert abs(lfr.metrics.psnr(fast, truth) - lfr.metrics.psnr(exact, truth)) < 0.01
