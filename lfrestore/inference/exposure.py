@@ -14,7 +14,7 @@ BRIGHTEST = 1.5  # What a gain lifts past this is a hot pixel, and is kept from 
 _DARK, _LARGEST_GAIN = 0.25, 2.0**16
 _POOL, _ROUNDS = 4, 8
 _OFFSET_PENALTY = 0.02  # Of a view's mean. With less contrast than this, a difference is put down to gain.
-_NEGLIGIBLE, _PLAUSIBLE = 0.003, 2.0
+_NEGLIGIBLE, _PLAUSIBLE, _CLEARLY_BETTER = 0.005, 2.0, 0.85
 
 
 class Balance(NamedTuple):
@@ -52,12 +52,15 @@ def fit_balance(views: Tensor, disparity: Tensor) -> Balance | None:
     level = centre.abs().mean(1, keepdim=True).clamp(min=1e-8)
     # Clipped highlights are alike in every view, whatever its exposure.
     usable = inside & (torch.maximum(seen, centre) < 0.98) & (centre > 0.05 * level)
+    # Errors of alignment grow with texture, so plain places count for most.
+    texture = F.avg_pool2d(warped[rows // 2, columns // 2, :-1] ** 2, kernel).flatten(1) - centre**2
+    plainness = usable / (texture.clamp(min=0) + (0.02 * level) ** 2)
     gain = torch.where(usable, centre / seen, torch.nan).nanmedian(3, keepdim=True).values.nan_to_num(1, 1, 1)
     offset = torch.zeros_like(gain)
     for _ in range(_ROUNDS):
         error = centre - (seen * gain + offset)
         spread = torch.where(usable, error.abs(), torch.nan).nanmedian(3, keepdim=True).values.nan_to_num(0)
-        weight = usable / (1 + (error / (2 * spread + 1e-4 * level)) ** 2) ** 2
+        weight = plainness / (1 + (error / (2 * spread + 1e-4 * level)) ** 2) ** 2
         weight = weight / weight.sum(3, keepdim=True).clamp(min=1e-8)
         mean, mean_error = ((weight * x).sum(3, keepdim=True) for x in (seen, error))
         # Least squares for the changes of gain and offset, with a penalty on the offset.
@@ -68,7 +71,11 @@ def fit_balance(views: Tensor, disparity: Tensor) -> Balance | None:
         gain, offset = gain + change, offset + mean_error - change * mean
     # A view that is nearly black, as at a lenslet's rim, has only noise to amplify.
     plausible = (gain > 1 / _PLAUSIBLE) & (gain < _PLAUSIBLE)
-    gain, offset = torch.where(plausible, gain, 1), torch.where(plausible, offset, 0)
-    if ((centre * (gain - 1) + offset).abs().mean(3, keepdim=True) / level).amax() < _NEGLIGIBLE:
+    before, after = (
+        (plainness * (1 - 1 / (1 + (centre - x).abs() / (_NEGLIGIBLE * level)))).sum(3, keepdim=True)
+        for x in (seen, seen * gain + offset)
+    )
+    needed = plausible & (after < _CLEARLY_BETTER * before)
+    if not needed.any():
         return None
-    return Balance(gain[..., None], offset[..., None])
+    return Balance(torch.where(needed, gain, 1)[..., None], torch.where(needed, offset, 0)[..., None])
