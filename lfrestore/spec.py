@@ -33,7 +33,8 @@ class ModelSpec:
         patch: the model is only shown squares of this side, mirrored past the frame's edge, of which all but the
             `tile_margin` is kept. None lets it see tiles of any size.
         probe: what `frame_mean` is estimated on when the frame is tiled: "patches" of it, for means of features, or
-            a "thumbnail" of every n-th pixel, for means of colours.
+            a "thumbnail" of every n-th pixel, for means of colours. A model with a `frame_statistics(x)` method, which
+            makes the same `frame_mean` calls cheaply, gets the exact means instead.
         blend: fade tiles into each other across their margins, for a model that sees further than its margin.
         tiled: False for a model that must see the whole frame, and bounds its own memory.
         uses_parallax: False for a model that treats each view alone, which no order of the views can mislead.

@@ -1,5 +1,7 @@
 import math
 import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 import lfrestore as lfr
 from lfrestore import ModelSpec, metrics, ops
 from lfrestore.inference.tiling import choose_tile, plan_tiles
+from lfrestore.ops.statistics import frame_noise
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -168,9 +171,90 @@ def test_running_out_of_memory_shrinks_the_tiles():
         return Function(run, scale=2, color="any", tile_margin=2)
 
     x = torch.rand(2, 3, 3, 70, 90)
-    assert torch.equal(lfr.restore(x, model_with_room_for(900)).data, doubled(x))
+    with pytest.warns(UserWarning, match="short of memory"):
+        assert torch.equal(lfr.restore(x, model_with_room_for(900)).data, doubled(x))
     with pytest.raises(MemoryError, match="even on 8-pixel tiles"):
         lfr.restore(x, model_with_room_for(10))
+
+
+@pytest.mark.parametrize("spec", [{}, {"tiled": False}, {"patch": 8, "tile_margin": 2}, {"scale": None}])
+def test_running_out_of_main_memory_is_a_memory_error(spec):
+    with pytest.raises(MemoryError, match="views="):
+        lfr.restore(
+            torch.rand(2, 3, 1, 9, 10), Function(lambda x: torch.empty(2**58), **{"scale": 1} | spec), device="cpu"
+        )
+
+
+def test_tiles_that_free_memory_has_shrunk_are_announced(monkeypatch):
+    x, model = torch.rand(2, 3, 1, 60, 70), Function(doubled, scale=2, tile_margin=2)
+    monkeypatch.setattr("lfrestore.inference.job.available_bytes", lambda _: 2**26)
+    with pytest.warns(UserWarning, match="short of memory.*tile="):
+        lfr.restore(x, model)
+    with warnings.catch_warnings(action="error"):
+        lfr.restore(x, model, tile=16), lfr.restore(x, "bicubic")
+
+
+@pytest.mark.parametrize("self_ensemble", [False, True])
+def test_frame_noise_is_the_same_in_any_tiles(self_ensemble):
+    def noisy(x):
+        return doubled(frame_noise(x[..., ::2, ::2], 7, 2))
+
+    model = Function(noisy, task="paired", scale=1, size_multiple=2, tile_margin=2)
+    x, options = torch.rand(2, 3, 3, 70, 90), {"clamp": False, "self_ensemble": self_ensemble}
+    whole = lfr.restore(x, model, **options).data
+    torch.testing.assert_close(lfr.restore(x, model, tile=22, **options).data, whole)
+    assert not torch.allclose(lfr.restore(x, model, seed=1, **options).data, whole)
+    assert whole.std() == pytest.approx(8**-0.5 if self_ensemble else 1, rel=0.03)
+
+
+def test_a_diffusion_models_tiles_agree_with_its_whole_frame():
+    model = lfr.create_model("geodiff_lf_tiny", pretrained=True, steps=[500, 300, 100])
+    wet = lfr.data.add_water(lfr.data.example_scene((1, 2), (43, 203)), "coastal")
+    whole, tiled = (lfr.restore(wet, model, tile=tile, precision="fp32") for tile in (None, 64))
+    assert metrics.psnr(tiled, whole, luma=False) > 52
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        torch.rand_like,
+        lambda x: torch.randn(x.shape),
+        lambda x: torch.empty_like(x).normal_(),
+        lambda x: torch.distributions.Normal(x, 1).sample(),
+        lambda x: F.dropout(x, 0.5),
+    ],
+)
+def test_a_models_own_noise_follows_the_seed_and_spares_the_global_generator(draw):
+    def noisy(x):
+        noise = draw(x)
+        assert torch.equal(torch.get_rng_state(), before)
+        return noise
+
+    x, model = torch.rand(2, 3, 3, 6, 7), Function(noisy, task="paired", scale=1)
+    before = torch.get_rng_state()
+    first, again, other = (lfr.restore(x, model, seed=seed, device="cpu").data for seed in (1, 1, 2))
+    assert torch.equal(first, again) and not torch.equal(first, other)
+
+
+@pytest.mark.parametrize("name", ["oht_t", "geodiff_lf_tiny"])
+def test_building_a_model_by_name_spares_the_global_generator(name):
+    x = torch.rand(1, 2, 3, 8, 9)
+    before = torch.get_rng_state()
+    lfr.restore(x, name)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_threads_share_a_model_that_keeps_state_and_is_in_training_mode():
+    def forgetful(x):
+        model.kept = x
+        time.sleep(0.005)
+        return model.kept + model.training + torch.rand_like(x) / 8
+
+    model, scenes = Function(forgetful, task="paired", scale=1), list(torch.rand(8, 2, 3, 3, 6, 7))
+    alone = [lfr.restore(scene, model).data for scene in scenes]
+    with ThreadPoolExecutor(4) as pool:
+        torch.testing.assert_close(list(pool.map(lambda scene: lfr.restore(scene, model).data, scenes)), alone)
+    assert model.training
 
 
 @needs_gpu

@@ -156,8 +156,7 @@ def test_real_photographs_lose_their_cast_and_tiles_do_not_show(real_data):
         photo = lfr.load(real_data / f"underwater/U45/{number}.png")
         whole, tiled, halved = (lfr.restore(photo, model, tile=tile) for tile in (None, 64, 128))
         assert whole.center.mean((1, 2)).std() < 0.5 * photo.center.mean((1, 2)).std()
-        # Tiles take the cast from a thumbnail, which shifts the whole frame a little. Seams would differ by tiling.
-        assert metrics.psnr(tiled, whole, luma=False) > 32 and (tiled.data - halved.data).abs().max() < 2 / 255
+        assert metrics.psnr(tiled, whole, luma=False) > 52 and (tiled.data - halved.data).abs().max() < 2 / 255
 
 
 def test_adding_water_leaves_pytorchs_generator_alone_at_every_moment(monkeypatch):
@@ -167,3 +166,25 @@ def test_adding_water_leaves_pytorchs_generator_alone_at_every_moment(monkeypatc
     monkeypatch.setattr(lfr.models.PlaneSweep, "forward", lambda *x: states.append(torch.get_rng_state()) or sweep(*x))
     lfr.data.add_water(views, "II")
     assert states and all(torch.equal(state, before) for state in states)
+
+
+def haze(clear):
+    """The veil that water lays over each pixel of the centre view: what a change of distance alone would alter."""
+    water = {"type": "3C", "blur": 0, "particles": 0, "noise": 0}
+    hazy, plain = (add_water(clear, lfr.data.Water(**water, veil=veil)) for veil in (0.3, 0))
+    return (hazy.center**2.2 - plain.center**2.2).mean(0)
+
+
+@pytest.mark.parametrize("own_disparity", [False, True])
+@pytest.mark.parametrize("turned", [lambda x: x.flip(0, 1), lambda x: x.transpose(0, 1)])
+def test_haze_lies_on_far_things_in_any_order_of_the_views(turned, own_disparity):
+    scene = lfr.data.example_scene(grid=(5, 5), size=(96, 112))
+    views = turned(scene.data)
+    sign = -1 if torch.equal(views[0, 0], scene.data[-1, -1]) else 1
+    veil = haze(lfr.LightField(views, sign * scene.disparity if own_disparity else None))
+    assert torch.corrcoef(torch.stack([veil.flatten(), scene.disparity.flatten()]))[0, 1] < -0.6
+
+
+def test_haze_lies_on_the_wall_behind_the_lego_knights(real_data):
+    veil = haze(lfr.load(real_data / "scenes/lego_knights", views=(5, 5)))
+    assert veil[:80].mean() > 1.5 * veil[-30:].mean()

@@ -1,10 +1,9 @@
 """Between a light field's channels and those that a model takes."""
 
-import torch
 from torch import Tensor
 
-from ..ops import resize, rgb_to_luma, rgb_to_ycbcr, ycbcr_to_rgb
-from ..ops.color import as_rgb
+from ..ops import resize, rgb_to_luma
+from ..ops.color import as_rgb, luma_to_grey
 from ..ops.pieces import in_pieces
 from ..spec import ModelSpec
 
@@ -18,11 +17,12 @@ def to_model(views: Tensor, spec: ModelSpec) -> Tensor:
 
 def from_model(output: Tensor, views: Tensor, spec: ModelSpec) -> Tensor:
     """The model's output for `views`, with their channels again. A luma model's chroma is enlarged bicubically."""
-    if spec.color == "luma":
-        output = in_pieces(_colored, "hw", output, as_rgb(views), width=3)
-    return output if output.shape[-3] == views.shape[-3] else output.mean(-3, keepdim=True)
+    if spec.color != "luma":
+        return output if output.shape[-3] == views.shape[-3] else output.mean(-3, keepdim=True)
+    return luma_to_grey(output) if views.shape[-3] == 1 else in_pieces(_colored, "hw", output, views, width=3)
 
 
 def _colored(luma: Tensor, views: Tensor) -> Tensor:
-    chroma = resize(rgb_to_ycbcr(views)[..., 1:, :, :], size=(luma.shape[-2], luma.shape[-1]))
-    return ycbcr_to_rgb(torch.cat([luma, chroma], -3))
+    # A colour is its luma's grey plus a part that chroma alone sets, so no conversion is needed at the large size.
+    chroma = views - luma_to_grey(rgb_to_luma(views))
+    return resize(chroma, size=(luma.shape[-2], luma.shape[-1])).add_(luma_to_grey(luma))

@@ -7,20 +7,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..models.plane_sweep import central_lines, matching_cost
+from ..models.plane_sweep import PlaneSweep, central_lines, matching_cost
 from ..ops import warp_to_center
 from ..ops.blur import gaussian_blur
+from ..origin import unwrapped
 from ..spec import ModelSpec
 from .exposure import exposure_gain, fit_balance
 from .job import Job
 from .thumbnails import shrink_factor, thumbnails
 from .view_order import ViewOrder
 
-_SIDE, _WINDOW = 160, 9
+_SIDE = 160
 _UNIQUE = 0.85  # The best candidate's cost over that of the best one elsewhere.
 _RAREST = 0.003  # The share of the frame that earns a pass of its own.
 _OVERLAP = 0.25  # Of a pass's range, since a model is weakest at its ends.
-_HEAD_START = 0.03  # For the pass that most of the frame needs. It settles blank regions.
 
 
 @torch.no_grad()
@@ -37,10 +37,8 @@ def estimate_disparity(job: Job, tile: int | None) -> Tensor:
     job = replace(job, gain=exposure_gain(job.views), balance=balance)
     offsets = _offsets(factor * rough[certain], rough.numel(), job.spec.disparity_range)
     if offsets != [0]:
-        reach = min(max(grid) // 2, getattr(job.model, "reach", max(grid)))
-        margin = job.spec.tile_margin + reach * max(map(abs, offsets)) + _WINDOW
-        spec = replace(job.spec, tile_margin=margin, value_range=(0, 1))
-        job = replace(job, model=_Widened(job.model, job.spec, offsets), spec=spec)
+        widened = _Widened(job.model, job.spec, offsets)
+        job = replace(job, model=widened, spec=replace(job.spec, tile_margin=widened.margin(grid), value_range=(0, 1)))
     return job.output(tile)
 
 
@@ -58,7 +56,9 @@ def _rough_disparity(views: Tensor) -> tuple[Tensor, Tensor]:
     before, after = (costs.gather(0, (best + step).clamp(0, 2 * limit)) for step in (-1, 1))
     fraction = (0.5 * (before - after) / (torch.maximum(before, after) - lowest)).nan_to_num(0).clamp(-0.5, 0.5)
     elsewhere = costs.masked_fill_((candidates[:, None, None] - candidates[best]).abs() <= 1, math.inf).amin(0)
-    return (candidates[best] + fraction)[0], lowest[0] + 0.01 < _UNIQUE * elsewhere
+    disparity = candidates[best] + fraction
+    smooth = F.max_pool2d(disparity, 5, 1, 2) + F.max_pool2d(-disparity, 5, 1, 2) < 2
+    return disparity[0], smooth[0] & (lowest[0] + 0.01 < _UNIQUE * elsewhere)
 
 
 def _smoothed(lines: list[Tensor], candidates: Tensor) -> Tensor:
@@ -66,7 +66,7 @@ def _smoothed(lines: list[Tensor], candidates: Tensor) -> Tensor:
 
 
 def _offsets(found: Tensor, pixels: int, searched: tuple[float, float] | None) -> list[int]:
-    """Return the whole disparities to centre passes of the model on, the most needed first. Zero is among them."""
+    """Return the whole disparities to move the `searched` range by, so that it covers those `found`. Zero is one."""
     if searched is None:
         return [0]
     low, high = searched
@@ -74,30 +74,38 @@ def _offsets(found: Tensor, pixels: int, searched: tuple[float, float] | None) -
     inside = (found >= low) & (found <= high)
     passes = torch.where(inside, 0, ((found - (low + high) / 2) / stride).round().long() * stride)
     offsets, counts = passes.unique(return_counts=True)
-    needed = [int(offsets[index]) for index in counts.argsort(descending=True) if counts[index] > _RAREST * pixels]
-    return needed if 0 in needed else [*needed, 0]
+    return sorted({0, *offsets[counts > _RAREST * pixels].tolist()}, key=abs)
 
 
 class _Widened(nn.Module):
-    """Runs a model on views that are refocused at each offset. Each pixel keeps the answer that matches them best."""
+    """Runs a model over its range moved by each offset. A plane sweep of them all says which holds for each pixel."""
 
     def __init__(self, model: nn.Module, spec: ModelSpec, offsets: list[int]) -> None:
         super().__init__()
+        assert spec.disparity_range is not None
         self.model, self.model_spec, self.offsets = model, spec, offsets
+        own = unwrapped(model)
+        self.sweep = own if isinstance(own, PlaneSweep) else PlaneSweep(*spec.disparity_range, step=0.5, reach=2)
+        self.is_sweep = self.sweep is own
+
+    def margin(self, grid: tuple[int, ...]) -> int:
+        """Return the context that a tile needs, in pixels."""
+        reach = min(max(grid) // 2, self.sweep.reach if self.is_sweep else max(grid))
+        return max(self.model_spec.tile_margin, self.sweep.spec.tile_margin) + reach * max(map(abs, self.offsets))
 
     def forward(self, x: Tensor) -> Tensor:
-        best, lowest = x.new_zeros(len(x), *x.shape[4:]), x.new_full((len(x), *x.shape[4:]), math.inf)
-        for index, offset in enumerate(self.offsets):
-            refocused = warp_to_center(x, torch.full_like(best, offset)) if offset else x.clone()
-            disparity = self.model_spec.run(self.model, refocused) + offset
-            cost = _mismatch(x, disparity) + (_HEAD_START if index else 0)
-            best, lowest = torch.where(cost < lowest, disparity, best), torch.minimum(cost, lowest)
-        return best
+        grey = x.mean(3, keepdim=True)
+        maps, costs = map(torch.stack, zip(*(self.sweep.search(grey, offset) for offset in self.offsets), strict=True))
+        swept = maps.gather(0, costs.argmin(0, keepdim=True))[0]
+        if self.is_sweep:
+            return swept
+        answers = torch.stack([self._answer(x, offset) for offset in self.offsets])
+        # Past its range a model gives anything, so the nearest range counts as much as the nearest answer.
+        centres = swept.new_tensor(self.offsets)[:, None, None, None] + self.sweep.max_disparity
+        centres -= (self.sweep.max_disparity - self.sweep.min_disparity) / 2
+        misses = (answers - swept).abs() + (centres - swept).abs()
+        return answers.gather(0, misses.argmin(0, keepdim=True))[0]
 
-
-def _mismatch(x: Tensor, disparity: Tensor) -> Tensor:
-    """Return (B, H, W) in [0, 1]: how badly a disparity lines up the centre view's neighbours, round each pixel."""
-    rows, columns = (slice(max(0, count // 2 - 1), count // 2 + 2) for count in x.shape[1:3])
-    warped = warp_to_center(x[:, rows, columns], disparity)
-    errors = (warped - x[:, x.shape[1] // 2, x.shape[2] // 2, None, None]).abs()
-    return F.avg_pool2d((errors / (errors + 0.02)).mean((1, 2)), 5, 1, 2, count_include_pad=False).mean(1)
+    def _answer(self, x: Tensor, offset: int) -> Tensor:
+        refocused = warp_to_center(x, x.new_full((len(x), *x.shape[4:]), offset))
+        return self.model_spec.run(self.model, refocused) + offset

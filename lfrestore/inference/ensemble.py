@@ -8,11 +8,12 @@ from ..ops.symmetry import transform, undo, usable_symmetries
 from ..spec import ModelSpec
 
 
-def mean_over_symmetries(call: Callable[[Tensor], Tensor], x: Tensor, spec: ModelSpec) -> Tensor:
+def mean_over_symmetries(call: Callable[[Tensor, int], Tensor], x: Tensor, spec: ModelSpec) -> Tensor:
+    """Average `call`, which gets each symmetry of `x` and its number."""
     symmetries = usable_symmetries(
         (x.shape[1], x.shape[2]), same_grid=spec.grid is not None, same_centre=spec.task == "disparity"
     )
-    total = call(x)
+    total = call(x, 0)
     for symmetry in symmetries[1:]:
-        total = total + undo(call(transform(x, symmetry)), symmetry)
+        total = total + undo(call(transform(x, symmetry), symmetry), symmetry)
     return total / len(symmetries)

@@ -2,123 +2,144 @@
 
 import itertools
 import math
+import sys
+import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, nn
 
-from ..devices import computing_in
-from ..memory import allocate_views, available_bytes, is_out_of_memory
-from ..ops import resize
+from ..memory import allocate_views, available_bytes, is_out_of_memory, keep_freed_memory
 from ..ops.statistics import supplying_frame_means
 from ..ops.tensors import mirrored_indices
+from ..origin import unwrapped
 from ..progress import progress_bar
-from ..spec import ModelSpec
-from .color import from_model, to_model
-from .ensemble import mean_over_symmetries
-from .exposure import BRIGHTEST, Balance
 from .noise import PrivateGenerators, may_draw_noise
-from .statistics import estimate_frame_means
-from .tiling import SMALLEST_TILE, Span, choose_tile, plan_tiles
-from .view_order import ViewOrder
+from .runner import Runner
+from .statistics import estimate_frame_means, exact_frame_means
+from .tiling import SMALLEST_TILE, Span, choose_tile, may_change_result, plan_tiles
 
 _PATCHES_AT_ONCE = {"cuda": 32}  # A CPU is fastest on one, which stays in its cache.
+_VALUES_STORED_AT_ONCE = {"cpu": 2**20}  # Colour and clamping then work in the cache.
+
+_model_locks: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()
+_making_a_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Job:
-    """(U, V, C, H, W) `views` for a model that is in eval mode on `device`, and whose `spec` states its scale.
+class Job(Runner):
+    """A `Runner` for a whole frame. With `clamp`, the views that it gives are kept in [0, 1]."""
 
-    The model sees the views put in `order`, evened out by `balance` and multiplied by `gain`. Its views come back in
-    the order and at the brightness given; a disparity map is for the views in `order`.
-    """
-
-    views: Tensor
-    model: nn.Module
-    spec: ModelSpec
-    device: torch.device
-    precision: str
-    self_ensemble: bool = False
-    order: ViewOrder | None = None
-    progress: bool = True
-    seed: int = 0
-    gain: float = 1.0
-    balance: Balance | None = None
-
-    @property
-    def scale(self) -> int:
-        return self.spec.scale or 1
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.views.shape[3], self.views.shape[4]
+    clamp: bool = False
 
     @torch.no_grad()
     def output(self, tile: int | None) -> Tensor:
         """The model's views or disparity, on the input's device, from tiles of `tile` pixels a side and margins."""
         if tile is not None and tile < 1:
             raise ValueError(f"tile must be a positive number of pixels, got {tile}")
+        keep_freed_memory()
         leading = () if self.spec.task == "disparity" else self.views.shape[:3]
         output = allocate_views((*leading, *(self.scale * n for n in self.size)), "the output", self.views.device)
         if self.spec.patch is not None:
             kept = tile or self.spec.patch - 2 * self.spec.tile_margin
             count = max(1, _PATCHES_AT_ONCE.get(self.device.type, 1) * 16**2 // max(kept, 16) ** 2)
-            self._halving(count, 1, kept, lambda count: self._fill_from_patches(output, kept, count))
-            return output
-        if not self.spec.tiled:
-            self._fill_from_tiles(output, self.size)
-            return output
+            self._halving(count, 1, f"{kept}-pixel tiles", partial(self._fill_from_patches, output, kept))
+        elif self.spec.tiled:
+            self._fill_within_memory(output, tile)
+        else:
+            self._halving(1, 1, "the frame, which it cannot cut", lambda _: self._fill_from_tiles(output, self.size))
+        return output
+
+    def _fill_within_memory(self, output: Tensor, tile: int | None) -> None:
         # The system counts the output's pages only once they are written.
         room = available_bytes(self.device) - (0 if self.device.type == "cuda" else output.nbytes)
         grid = self.views.shape[0], self.views.shape[1]
-        height, width = (
-            (tile, tile)
-            if tile
-            else choose_tile(grid, self.size, self.spec, self.scale, self.device, self.precision, room)
-        )
+        chosen = partial(choose_tile, grid, self.size, self.spec, self.scale, self.device, self.precision)
+        wanted, (height, width) = ((tile, tile),) * 2 if tile else (chosen(sys.maxsize), chosen(room))
 
-        def fill(side: int) -> None:
-            self._fill_from_tiles(output, (min(side, height), min(side, width)))
+        def within(side: int) -> tuple[int, int]:
+            return min(side, height), min(side, width)
 
-        self._halving(min(max(height, width), max(self.size)), SMALLEST_TILE, SMALLEST_TILE, fill)
-        return output
+        largest, least = min(max(height, width), max(self.size)), f"{SMALLEST_TILE}-pixel tiles"
+        used = within(self._halving(largest, SMALLEST_TILE, least, lambda n: self._fill_from_tiles(output, within(n))))
+        if may_change_result(self.size, wanted, used, self.spec):
+            warnings.warn(
+                f"{self.device} is short of memory, so the model ran on smaller tiles, of {used[0]}x{used[1]} pixels, "
+                "which can change the result a little; for the same result every time, set tile= (--tile)",
+                stacklevel=2,
+            )
 
-    def _halving(self, amount: int, least: int, side: int, fill: Callable[[int], None]) -> None:
-        """Start again with half the `amount` whenever memory runs out. The `least` has tiles of this `side`."""
+    def _halving(self, amount: int, least: int, least_in_words: str, fill: Callable[[int], None]) -> int:
+        """Start again with half the `amount` whenever memory runs out, and return the amount that fitted."""
         while True:
             try:
                 with PrivateGenerators(self.seed) if may_draw_noise(self.model) else nullcontext():
-                    return fill(amount)
-            except RuntimeError as error:
+                    fill(amount)
+                return amount
+            except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
                 if amount <= least:
                     raise MemoryError(
-                        f"{self.device} ran out of memory even on {side}-pixel tiles; "
-                        "take fewer views with views=(U, V) (--views UxV), or use device=cpu"
+                        f"{self.device} ran out of memory even on {least_in_words}; take fewer views with "
+                        f"views=(U, V) (--views UxV){'' if self.device.type == 'cpu' else ', or use device=cpu'}"
                     ) from None
                 amount = max(least, (amount + 1) // 2)
 
     def _fill_from_tiles(self, output: Tensor, tile: tuple[int, int]) -> None:
-        def run(rows: slice, columns: slice) -> Tensor:
-            return self._run(self.views[None, ..., rows, columns])[0]
-
         tiles = plan_tiles(self.size, tile, self.spec)
         with progress_bar("restoring", len(tiles), unit="tile", disable=not self.progress) as bar:
-            means = estimate_frame_means(run, self.size, math.isqrt(math.prod(tile)), self.spec) if tiles[1:] else []
+            means = self._frame_means(math.isqrt(math.prod(tile))) if tiles[1:] else []
             weights = torch.zeros_like(output[(0,) * (output.ndim - 2)]) if self.spec.blend and tiles[1:] else None
             for rows, columns in tiles:
+                views = self.views[..., rows.seen, columns.seen].to(self.device)
                 with supplying_frame_means(_in_turn(means) if means else None):
-                    result = run(rows.seen, columns.seen)
+                    prediction = self.predict(views[None], rows.seen, columns.seen)[0]
                 if weights is None:
-                    result = self._finite(result[..., rows.in_tile(self.scale), columns.in_tile(self.scale)])
-                    output[..., rows.in_frame(self.scale), columns.in_frame(self.scale)] = result
+                    place = output[..., rows.in_frame(self.scale), columns.in_frame(self.scale)]
+                    self._store(place, prediction, views, rows.in_tile(self.scale), columns.in_tile(self.scale))
                 else:
-                    self._blend(output, weights, self._finite(result), rows, columns)
-                del result  # Or it would be held while the next tile runs.
+                    self.check_finite(prediction)
+                    self._blend(output, weights, self.finish(prediction, views), rows, columns)
+                del prediction  # Or it would be held while the next tile runs.
                 bar.update()
+        if weights is not None:
+            self._clamp(output)
+
+    def _frame_means(self, tile: int) -> list[Tensor]:
+        pool = getattr(unwrapped(self.model), "frame_statistics", None)
+
+        def pooling(x: Tensor) -> Tensor:
+            assert pool is not None
+            pool(x)
+            leading = x.shape[:1] if self.spec.task == "disparity" else x.shape[:4]
+            return x.new_zeros(()).expand(*leading, *(self.scale * length for length in x.shape[4:]))
+
+        def run(rows: slice, columns: slice) -> None:
+            self.predict(self.views[None, ..., rows, columns], rows, columns, None if pool is None else pooling)
+
+        return (estimate_frame_means if pool is None else exact_frame_means)(run, self.size, tile, self.spec)
+
+    def _store(self, place: Tensor, prediction: Tensor, views: Tensor, rows: slice, columns: slice) -> None:
+        """Finish the `prediction` for `views`, and copy these `rows` and `columns` of it to its `place`."""
+        self.check_finite(prediction[..., rows, columns])
+        if self.spec.task == "disparity":
+            place.copy_(prediction[rows, columns])
+            return
+        count = max(1, _VALUES_STORED_AT_ONCE.get(self.device.type, 2**26) // (views[0, 0].numel() * self.scale**2))
+        for part, predicted, seen in zip(
+            *(x.flatten(0, 1).split(count) for x in (place, prediction, views)), strict=True
+        ):
+            self._clamp(part.copy_(self.finish(predicted, seen)[..., rows, columns]))
+
+    def _clamp(self, output: Tensor) -> None:
+        if self.clamp:
+            output.clamp_(0, 1)
 
     def _blend(self, output: Tensor, weights: Tensor, result: Tensor, rows: Span, columns: Span) -> None:
         """Keep `output` the weighted mean of the tiles so far."""
@@ -138,40 +159,14 @@ class Job:
                 seen = batch[..., None] + torch.arange(-margin, kept + margin)
                 rows, columns = (mirrored_indices(seen[:, axis], self.size[axis]) for axis in (0, 1))
                 patches = self.views[..., rows[:, :, None], columns[:, None, :]].movedim(3, 0)
-                results = self._finite(self._run(patches)[..., inner, inner]).to(output.device)
+                prediction = self.predict(patches, *(slice(start, start + kept) for start in batch[0].tolist()))
+                self.check_finite(prediction[..., inner, inner])
+                results = self.finish(prediction, patches)[..., inner, inner].to(output.device)
                 for (top, left), result in zip((batch * scale).tolist(), results, strict=True):
                     place = output[..., top : top + kept * scale, left : left + kept * scale]
                     place.copy_(result[..., : place.shape[-2], : place.shape[-1]])
                 bar.update(len(batch))
-
-    def _run(self, batch: Tensor) -> Tensor:
-        def call(x: Tensor) -> Tensor:
-            # A copy, so that a model that works in place cannot change the user's light field.
-            return self.spec.run(self.model, x.clone(memory_format=torch.contiguous_format))
-
-        order = self.order or ViewOrder()
-        views = exposed = batch.to(self.device)
-        if self.gain != 1:
-            exposed = (views * self.gain).clamp_(-BRIGHTEST, BRIGHTEST)
-        x = order.apply(exposed, 1)
-        if self.balance is not None:
-            x = torch.addcmul(self.gain * self.balance.offset.to(self.device), x, self.balance.gain.to(self.device))
-        x = to_model(x, self.spec)
-        with computing_in(self.precision, self.device):
-            y = mean_over_symmetries(call, x, self.spec) if self.self_ensemble else call(x)
-        if self.spec.task == "disparity":
-            return y
-        y = from_model(order.undo(y, 1), exposed, self.spec)
-        if self.gain == 1:
-            return y
-        hot = views - exposed / self.gain
-        return y / self.gain + resize(hot, self.scale) if hot.any() else y / self.gain
-
-    def _finite(self, result: Tensor) -> Tensor:
-        if not result.sum().isfinite():
-            advice = "check its weights" if self.precision == "fp32" else "try precision=fp32"
-            raise FloatingPointError(f"the model gave NaN or infinite values in {self.precision}; {advice}")
-        return result
+        self._clamp(output)
 
 
 def _in_turn(means: list[Tensor]) -> Callable[[Tensor], Tensor]:
@@ -181,18 +176,21 @@ def _in_turn(means: list[Tensor]) -> Callable[[Tensor], Tensor]:
 
 @contextmanager
 def evaluating_on(model: nn.Module, device: torch.device) -> Iterator[None]:
-    """Have `model` on `device` and in eval mode, and leave it as it came."""
-    first = next(itertools.chain(model.parameters(), model.buffers()), None)
-    home = device if first is None else first.device
-    modes = [(module, module.training) for module in model.modules()]
-    try:
-        if home != device:
-            model.to(device)
-        if any(training for _, training in modes):
-            model.eval()
-        yield
-    finally:
-        if home != device:
-            model.to(home)
-        for module, training in modes:
-            module.training = training
+    """Have `model` on `device` and in eval mode, and leave it as it came. Threads that share it take turns."""
+    with _making_a_lock:
+        lock = _model_locks.setdefault(id(unwrapped(model)), threading.RLock())
+    with lock:
+        first = next(itertools.chain(model.parameters(), model.buffers()), None)
+        home = device if first is None else first.device
+        modes = [(module, module.training) for module in model.modules()]
+        try:
+            if home != device:
+                model.to(device)
+            if any(training for _, training in modes):
+                model.eval()
+            yield
+        finally:
+            if home != device:
+                model.to(home)
+            for module, training in modes:
+                module.training = training

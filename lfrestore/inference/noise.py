@@ -35,17 +35,18 @@ class PrivateGenerators(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         if name in _DRAWS and kwargs.get("generator") is None:
-            return self._draw(func, args, kwargs)
-        if name in _DRAWS_WITH_NO_GENERATOR and kwargs.get("training", True):
-            return self._draw_seeded(func, args, kwargs)
-        return func(*args, **kwargs)
+            draw = self._draw
+        elif name in _DRAWS_WITH_NO_GENERATOR and kwargs.get("training", True):
+            draw = self._draw_seeded
+        else:
+            return func(*args, **kwargs)
+        # A generator cannot be compiled. As a decorator, `disable` would cost every user a second of imports.
+        return (torch.compiler.disable(draw) if torch.compiler.is_compiling() else draw)(func, args, kwargs)
 
-    @torch.compiler.disable
     def _draw(self, func: Callable[..., Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
         device = _device_of(args, kwargs)
         return func(*args, **kwargs | {"generator": None if device.type == "meta" else self._generator(device)})
 
-    @torch.compiler.disable
     def _draw_seeded(self, func: Callable[..., Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
         seed = torch.randint(2**62, (), generator=self._generator(torch.device("cpu")), device="cpu")
         with seeded(int(seed), _device_of(args, kwargs)):

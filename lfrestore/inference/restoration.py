@@ -88,8 +88,7 @@ def restore(
             return replace(source, data=order.apply(source.data), disparity=disparity, disparity_estimated=True)
         if spec.task == "super_resolution":
             job = replace(job, gain=exposure_gain(source.data))
-        output = job.output(tile)
-    return LightField(output.clamp_(0, 1) if clamp else output, bits=source.bits)
+        return LightField(replace(job, clamp=clamp).output(tile), bits=source.bits)
 
 
 def _network(model: nn.Module | PathLike, backbone: PathLike | None) -> nn.Module:

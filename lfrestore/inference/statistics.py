@@ -23,12 +23,26 @@ def estimate_frame_means(
     less than a patch: then memory is short, and patches shrink to match. A "thumbnail" probe is one patch that takes
     every n-th pixel of the frame.
     """
-    patches = []
     patch = min(max(4 * spec.tile_margin, _PATCH_SIDES[0]), _PATCH_SIDES[1])
     sample, side = (_spread, patch) if spec.probe == "patches" else (_thinned, _THUMBNAIL)
-    for rows, columns in itertools.product(
-        *(sample(length, min(side, tile + 2 * spec.tile_margin)) for length in size)
-    ):
+    places = itertools.product(*(sample(length, min(side, tile + 2 * spec.tile_margin)) for length in size))
+    return _weighted_means(run, [(rows, columns, 1) for rows, columns in places])
+
+
+def exact_frame_means(
+    run: Callable[[slice, slice], object], size: tuple[int, int], tile: int, spec: ModelSpec
+) -> list[Tensor]:
+    """The same over every pixel, as the frame is when padded, for a `run` that only pools the pixels themselves."""
+    multiple = spec.size_multiple
+    side = math.ceil(tile / multiple) * multiple
+    padded = (math.ceil(length / multiple) * multiple for length in size)
+    cuts = ([slice(start, min(start + side, length)) for start in range(0, length, side)] for length in padded)
+    return _weighted_means(run, [(y, x, (y.stop - y.start) * (x.stop - x.start)) for y, x in itertools.product(*cuts)])
+
+
+def _weighted_means(run: Callable[[slice, slice], object], places: list[tuple[slice, slice, int]]) -> list[Tensor]:
+    patches, total = [], sum(weight for _, _, weight in places)
+    for rows, columns, weight in places:
         means: list[Tensor] = []
 
         def record(x: Tensor, means: list[Tensor] = means) -> Tensor:
@@ -39,8 +53,8 @@ def estimate_frame_means(
             run(rows, columns)
         if not means:
             break
-        patches.append(means)
-    return [torch.stack(call).mean(0) for call in zip(*patches, strict=True)]
+        patches.append([mean * (weight / total) for mean in means])
+    return [torch.stack(call).sum(0) for call in zip(*patches, strict=True)]
 
 
 def _thinned(length: int, side: int) -> list[slice]:

@@ -15,6 +15,7 @@ _WORKING_BYTES = {"cuda": 8 * 2**30}
 _DEFAULT_WORKING_BYTES = 3 * 2**29
 _ENOUGH_BYTES = 320 * 2**20
 _FEWEST_MARGINS, _ENOUGH_MARGINS = 6, 27  # A tile's side, in margins.
+_HARMLESS_SIDE, _HARMLESS_MARGINS = 96, 24
 _NOT_WORTH_CUTTING = 1.5  # Times a tile.
 _COLOR_VALUES = 16  # Held for each output pixel while colour is put back.
 
@@ -98,6 +99,15 @@ def choose_tile(
     if device.type == "cpu" and math.prod(size) > _NOT_WORTH_CUTTING * enough:
         pixels = min(pixels, enough)
     return _least_overlapping(size, pixels, spec)
+
+
+def may_change_result(size: tuple[int, int], wanted: tuple[int, int], used: tuple[int, int], spec: ModelSpec) -> bool:
+    """Tell whether the tiles `used` in place of those `wanted` have seams enough to move a score."""
+    harmless = max(_HARMLESS_SIDE, _HARMLESS_MARGINS * spec.tile_margin)
+    if all(side >= min(length, harmless) for side, length in zip(used, size, strict=True)):
+        return False
+    # A model with no working values, such as interpolation, gives the same in any tiles.
+    return spec.working_values > 0 and plan_tiles(size, used, spec) != plan_tiles(size, wanted, spec)
 
 
 def _least_overlapping(size: tuple[int, int], pixels: int, spec: ModelSpec) -> tuple[int, int]:

@@ -70,6 +70,10 @@ class PlaneSweep(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.search(x)[0]
+
+    def search(self, x: Tensor, offset: float = 0) -> tuple[Tensor, Tensor]:
+        """Return the best disparity in the range moved by `offset`, and its cost, both as (B, H, W)."""
         check_light_field(x, "plane_sweep")
         batch, rows, columns, _, height, width = x.shape
         if rows * columns == 1:
@@ -79,7 +83,8 @@ class PlaneSweep(nn.Module):
         lines = central_lines(x, self.reach)
         step = self.step or 0.5 / min(self.reach, max(row, column))
         count = max(3, math.ceil((self.max_disparity - self.min_disparity) / step) + 1)
-        candidates = torch.linspace(self.min_disparity, self.max_disparity, count, dtype=x.dtype, device=x.device)
+        low, high = self.min_disparity + offset, self.max_disparity + offset
+        candidates = torch.linspace(low, high, count, dtype=x.dtype, device=x.device)
         at_once = max(1, _SAMPLES_AT_ONCE.get(x.device.type, 2**22) // max(line.numel() for line in lines))
 
         smooth = _GuidedFilter(x[:, row, column].mean(1, keepdim=True), self.radius)
@@ -87,7 +92,7 @@ class PlaneSweep(nn.Module):
         for chunk in candidates.split(at_once):
             costs = smooth(torch.stack([matching_cost(line, chunk) for line in lines]).sum(0))
             lowest.update(costs + _PULL_TO_ZERO * chunk.abs()[:, None, None])
-        return self.min_disparity + lowest.position() * ((self.max_disparity - self.min_disparity) / (count - 1))
+        return low + lowest.position() * ((high - low) / (count - 1)), lowest.cost.squeeze(1)
 
 
 def central_lines(x: Tensor, reach: int) -> list[Tensor]:

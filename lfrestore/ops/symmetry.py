@@ -21,6 +21,13 @@ def undo(x: Tensor, symmetry: int) -> Tensor:
     return _flipped(_transposed(x, symmetry), symmetry)
 
 
+def tile_start(rows: range, columns: range, size: tuple[int, int], symmetry: int) -> tuple[int, int]:
+    """Return where a tile starts once it and its frame of this `size` have both been transformed."""
+    top = size[0] - rows.stop if symmetry & 1 else rows.start
+    left = size[1] - columns.stop if symmetry & 2 else columns.start
+    return (left, top) if symmetry & 4 else (top, left)
+
+
 def _flipped(x: Tensor, symmetry: int) -> Tensor:
     dims = [dim for bit, pair in ((1, (-2, -5)), (2, (-1, -4))) if symmetry & bit for dim in pair if dim >= -x.ndim]
     return x.flip(dims) if dims else x

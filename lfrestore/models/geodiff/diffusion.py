@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...ops import MultiPatternConv, PlaneConv
+from ...ops.statistics import frame_noise
 from .adapters import zeroed
 
 _FREQUENCIES = 8
@@ -36,16 +37,27 @@ class NoiseSchedule:
         return (noisy - math.sqrt(1 - self.alpha_bars[step]) * noise) / math.sqrt(self.alpha_bars[step])
 
     def previous(
-        self, noisy: Tensor, estimate: Tensor, step: int, earlier: int | None, generator: torch.Generator | None = None
+        self,
+        noisy: Tensor,
+        estimate: Tensor,
+        step: int,
+        earlier: int | None,
+        generator: torch.Generator | None = None,
+        stride: int = 1,
     ) -> Tensor:
-        """Eq. 5: a draw of the state at the timestep `earlier`. With none left, it is the `estimate`."""
+        """Eq. 5: a draw of the state at the timestep `earlier`. With none left, it is the `estimate`.
+
+        With no `generator` the noise is `frame_noise`, for a latent whose pixels are `stride` apart.
+        """
         if earlier is None:
             return estimate
         now, then = self.alpha_bars[step], self.alpha_bars[earlier]
         beta = 1 - now / then
         mean = (math.sqrt(then) * beta * estimate + math.sqrt(1 - beta) * (1 - then) * noisy) / (1 - now)
-        # Drawn on the CPU, so that a seed means the same on every device.
-        noise = torch.randn(noisy.shape, generator=generator, device=generator.device if generator else "cpu")
+        if generator is None:
+            noise = frame_noise(noisy, step, stride)
+        else:
+            noise = torch.randn(noisy.shape, generator=generator, device=generator.device)
         return mean + math.sqrt(beta * (1 - then) / (1 - now)) * noise.to(noisy)
 
 

@@ -112,8 +112,12 @@ class GeoDiffLF(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.sample(x)
 
+    def frame_statistics(self, x: Tensor) -> Tensor:
+        """Take the frame means that `forward` takes, and nothing else, so that `restore` can afford them exactly."""
+        return color_statistics(2 * x - 1)
+
     def sample(self, x: Tensor, steps: Sequence[int] | None = None, seed: int | None = None) -> Tensor:
-        """Algorithm 4. With no `seed`, noise comes from PyTorch's generator. No `steps` at all leave the U-Net out."""
+        """Algorithm 4. With no `seed`, the noise is `frame_noise`. No `steps` at all leave the U-Net out."""
         steps = self.steps if steps is None else self.schedule.check(steps) if steps != [] else []
         generator = None if seed is None else torch.Generator().manual_seed(seed)
 
@@ -121,7 +125,8 @@ class GeoDiffLF(nn.Module):
             degraded = self._degraded(views)
             state = self._start(degraded, steps[0]) if steps else degraded.latent
             for step, earlier in zip(steps, [*steps[1:], None], strict=False):
-                state = self.schedule.previous(state, self._estimate(state, step, degraded), step, earlier, generator)
+                estimate = self._estimate(state, step, degraded)
+                state = self.schedule.previous(state, estimate, step, earlier, generator, self.autoencoder.factor)
             return (self._decoded(state, degraded) + 1) / 2
 
         check_light_field(x, "GeoDiff-LF")

@@ -1,0 +1,86 @@
+"""One call of a model: the order, exposure, colour and precision of what it gets, and of what it gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..devices import computing_in
+from ..ops import resize
+from ..ops.statistics import Place, placing_tile
+from ..ops.symmetry import tile_start
+from ..spec import ModelSpec
+from .color import from_model, to_model
+from .ensemble import mean_over_symmetries
+from .exposure import BRIGHTEST, Balance
+from .view_order import ViewOrder
+
+
+@dataclass(frozen=True)
+class Runner:
+    """(U, V, C, H, W) `views` for a model that is in eval mode on `device`, and whose `spec` states its scale.
+
+    The model sees the views put in `order`, evened out by `balance` and multiplied by `gain`. Its views come back in
+    the order and at the brightness given; a disparity map is for the views in `order`.
+    """
+
+    views: Tensor
+    model: nn.Module
+    spec: ModelSpec
+    device: torch.device
+    precision: str
+    self_ensemble: bool = False
+    order: ViewOrder | None = None
+    progress: bool = True
+    seed: int = 0
+    gain: float = 1.0
+    balance: Balance | None = None
+
+    @property
+    def scale(self) -> int:
+        return self.spec.scale or 1
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.views.shape[3], self.views.shape[4]
+
+    def predict(
+        self, batch: Tensor, rows: slice, columns: slice, model: Callable[[Tensor], Tensor] | None = None
+    ) -> Tensor:
+        """Run the model, or another, on a `batch` from these `rows` and `columns`. The result is in its own colours."""
+        down, across = range(self.size[0])[rows], range(self.size[1])[columns]
+
+        def call(x: Tensor, symmetry: int) -> Tensor:
+            with placing_tile(Place(*tile_start(down, across, self.size, symmetry), self.seed)):
+                # A copy, so that a model that works in place cannot change the user's light field.
+                copy = x.clone(memory_format=torch.contiguous_format)
+                return self.spec.run(self.model if model is None else model, copy)
+
+        order = self.order or ViewOrder()
+        x = order.apply(self._exposed(batch.to(self.device)), 1)
+        if self.balance is not None:
+            x = torch.addcmul(self.gain * self.balance.offset.to(self.device), x, self.balance.gain.to(self.device))
+        x = to_model(x, self.spec)
+        with computing_in(self.precision, self.device):
+            y = mean_over_symmetries(call, x, self.spec) if self.self_ensemble else call(x, 0)
+        return y if self.spec.task == "disparity" else order.undo(y, 1)
+
+    def finish(self, prediction: Tensor, views: Tensor) -> Tensor:
+        """Give a `prediction` the channels and brightness of the `views` that it came from."""
+        if self.spec.task == "disparity":
+            return prediction
+        exposed = self._exposed(views := views.to(self.device))
+        result = from_model(prediction, exposed, self.spec)
+        if self.gain == 1:
+            return result
+        hot = views - exposed / self.gain
+        return result / self.gain + resize(hot, self.scale) if hot.any() else result / self.gain
+
+    def check_finite(self, prediction: Tensor) -> None:
+        if not prediction.sum().isfinite():
+            advice = "check its weights" if self.precision == "fp32" else "try precision=fp32"
+            raise FloatingPointError(f"the model gave NaN or infinite values in {self.precision}; {advice}")
+
+    def _exposed(self, views: Tensor) -> Tensor:
+        return views if self.gain == 1 else (views * self.gain).clamp_(-BRIGHTEST, BRIGHTEST)
