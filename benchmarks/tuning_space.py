@@ -40,7 +40,7 @@ _GENERAL = _changes(
     (256, 64, 8, 3), (256, 64, 4, 2), (128, 64, 4, 2), (128, 64, 4, 4), (256, 64, 8, 2), (128, 64, 8, 3),
     (256, 32, 4, 4), (256, 64, 4, 3), (64, 64, 4, 3), (128, 32, 4, 4),
 )
-_WIDE = _changes("BLOCK_P BLOCK_O num_warps num_stages", (128, 128, 4, 3), (128, 128, 8, 3), (256, 128, 8, 2))
+_WIDE = _changes("BLOCK_P BLOCK_O num_warps num_stages", (128, 64, 4, 3), (128, 128, 8, 3), (256, 128, 8, 2))
 _WEIGHT_GRADIENT = _changes(
     "BLOCK_P BLOCK_K num_warps num_stages programs",
     (64, 128, 4, 3, 512), (64, 256, 4, 2, 512), (64, 256, 8, 3, 256), (128, 64, 4, 3, 512), (64, 128, 4, 4, 256),

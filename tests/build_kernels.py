@@ -55,6 +55,7 @@ def run_every_kernel(dtype, channels):
     for y in (
         conv.fused_plane_conv(x, weight, "uh", weight[0, :, 0, 0], [1, 1], 1.0, x),
         conv.fused_plane_conv(x, weight[..., 0], "u", None, [1], 0.2, None),
+        conv.fused_plane_conv(x, weight.new_zeros(128, channels, 3), "v", None, [1], 1.0, None),
         attention.fused_view_mixing(views, torch.zeros(1, 25, 25), weight[..., 0, 0]),
         warp.fused_warp(x[:, :, :, :3], torch.zeros(1, 8, 8), False, False),
         warp.fused_warp(x[:, :, :, :1], torch.zeros(1, 8, 8), True, True),

@@ -109,7 +109,7 @@ def test_plane_conv_with_other_taps(plane, taps, options):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(("channels", "out_channels"), [(1, 48), (48, 1), (56, 56), (64, 64), (67, 131)])
+@pytest.mark.parametrize(("channels", "out_channels"), [(1, 48), (48, 1), (56, 56), (64, 64), (67, 131), (8, 128)])
 def test_plane_conv_for_any_channel_count(channels, out_channels, dtype):
     x, weight, _, _ = conv_operands(channels, out_channels, (3, 3), dtype, batch=1)
     assert_matches_definition(lambda x, weight: ops.plane_conv(x, weight, "uh", activation="leaky_relu"), x, weight)

@@ -17,6 +17,7 @@ from .tensors import DIMS, autocast_input, channels_innermost, check_light_field
 Activation = Literal["relu", "leaky_relu"] | None
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_NARROW_CHANNELS = 64
 _LOW_VOLUME = 20480  # As in `use_mkldnn`, in PyTorch's Convolution.cpp.
 
 
@@ -58,7 +59,8 @@ def plane_conv(
     if residual is not None:
         residual = residual.to(x.dtype)
     definition = partial(_definition, plane, dilations, slope)
-    if uses_kernel(x, "plane_conv"):
+    # Wide layers are judged apart: there the kernel's savings in memory traffic count for less.
+    if uses_kernel(x, "wide_plane_conv" if max(weight.shape[:2]) > _NARROW_CHANNELS else "plane_conv"):
         from .kernels.conv import fused_plane_conv
 
         y = fused_plane_conv(x, weight, plane, bias, dilations, slope, residual)

@@ -7,16 +7,16 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
 from .selfcheck import verdicts
+from .tensors import untraced
 
 Backend = Literal["auto", "torch", "triton"]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 
@@ -87,21 +87,12 @@ def obstacle(device: torch.device, dtype: torch.dtype) -> str | None:
     return None if _HAS_COMPILER else "Triton needs a C compiler"
 
 
-def _untraced(function: _Function) -> _Function:
-    """Have `torch.compile` call `function` as it traces, and take the result for a constant.
-
-    This is `torch.compiler.assume_constant_result`, without the second that importing the compiler takes.
-    """
-    vars(function)["_dynamo_marked_constant"] = True
-    return function
-
-
-@_untraced
+@untraced
 def _constant_obstacle(device: torch.device, dtype: torch.dtype) -> str | None:
     return obstacle(device, dtype)
 
 
-@_untraced
+@untraced
 def _needs_definition() -> bool:
     """Tell whether ops are being exported, or differentiated in a way that kernels have no formula for."""
     return (
@@ -113,7 +104,7 @@ def _needs_definition() -> bool:
     )
 
 
-@_untraced
+@untraced
 def _least_size(name: str, device: torch.device, dtype: torch.dtype, training: bool) -> int | None:
     """Find the fewest values of an input for which the kernel is used, or None if it never is."""
     # Some kernels sum with atomics, and a choice that rests on timings need not repeat either.

@@ -1,11 +1,14 @@
 """What every op assumes of its tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 DIMS = {"u": 1, "v": 2, "h": 4, "w": 5}
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def check_light_field(x: Tensor, op: str) -> None:
@@ -20,6 +23,21 @@ def check_floating(x: Tensor, op: str) -> None:
         raise ValueError(f"{op} expects a tensor, got {type(x).__name__}; of a LightField, pass its data")
     if not x.is_floating_point():
         raise ValueError(f"{op} expects floating-point values, got {x.dtype}; divide 8-bit values by 255 first")
+
+
+def untraced(function: _Function) -> _Function:
+    """Have `torch.compile` call `function` as it traces, and take the result for a constant.
+
+    This is `torch.compiler.assume_constant_result`, without the second that importing the compiler takes.
+    """
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
+@untraced
+def is_exporting() -> bool:
+    """Tell whether `torch.export` is tracing. Traced by torch 2.11, PyTorch's own says so under `torch.compile` too."""
+    return torch.compiler.is_exporting()
 
 
 def is_transformed() -> bool:

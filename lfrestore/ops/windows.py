@@ -13,7 +13,7 @@ from torch import Tensor
 from .dispatch import uses_kernel, with_higher_derivatives
 from .pieces import in_pieces
 from .reshape import checked_epi_plane
-from .tensors import DIMS, autocast_input, channels_innermost, check_light_field
+from .tensors import DIMS, autocast_input, channels_innermost, check_light_field, is_exporting
 
 Window = tuple[int | None, int | None]
 _Operands = tuple[Tensor, Tensor, Tensor]
@@ -122,7 +122,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window
 
         y = fused_attention(query, key, value, [1, 2], heads, window)
         return with_higher_derivatives(y, partial(attend, heads=heads, window=window), query, key, value)
-    if torch.compiler.is_exporting():
+    if is_exporting():
         return _attend_at_any_size(query, key, value, heads, window)
     if query.is_cuda and len(query) > _LARGEST_BATCH:
         batches = zip(*(x.split(_LARGEST_BATCH) for x in (query, key, value)), strict=True)

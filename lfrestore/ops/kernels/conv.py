@@ -132,7 +132,7 @@ def _forward_tiling(columns: int, out_channels: int, item_size: int) -> dict[str
     return {
         "BLOCK_P": 128,
         "BLOCK_K": block_size(columns, 128 // item_size),
-        "BLOCK_O": block_size(out_channels, 64),
+        "BLOCK_O": 128 if item_size == 2 and out_channels % 128 == 0 else block_size(out_channels, 64),
         "num_stages": 3,
     }
 

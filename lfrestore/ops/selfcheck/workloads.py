@@ -128,6 +128,7 @@ def _both_convolutions(setting: Setting) -> Workload:
 
 WORKLOADS: dict[str, Callable[[Setting], Workload]] = {
     "plane_conv": _both_convolutions,
+    "wide_plane_conv": lambda setting: _both_convolutions(setting._replace(channels=2 * setting.channels)),
     "angular_self_attention": angular_self_attention,
     "multi_pattern_conv": multi_pattern_conv,
     "reconstruct": reconstruct,
