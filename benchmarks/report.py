@@ -41,20 +41,19 @@ def _markdown(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line[index] for index in used)} |" for line in lines)
 
 
-def _table(cases: list[Case], rows: Rows) -> str:
+def _table(cases: list[Case], rows: Rows, with_goals: bool) -> str:
     lines = []
     for case in cases:
         if (row := rows.get(case.name)) is None:
-            lines += [[case.name, "not measured", "", "", "", case.goal]] if rows or case.goal else []
+            lines += [[case.name, "not measured", "", "", "", case.goal, ""]] if case.goal and with_goals else []
             continue
-        rivals = "; ".join(f"{name} {duration(time)}" for name, time in row["seconds"].items() if name != OURS)
+        others = "; ".join(f"{name} {duration(time)}" for name, time in row["seconds"].items() if name != OURS)
         speed_up = f"{best[1]:.2f}x" if (best := best_rival(row)) else ""
-        lines.append(
-            [case.name, duration(row["seconds"][OURS]), str(row["peak_mb"][OURS]), rivals, speed_up, case.goal]
-        )
-    return (
-        _markdown(["Work", "Ours", "MB", "Others", "Over the best rival", "Goal"], lines) if lines else "Not measured."
-    )
+        difference = max(row.get("difference", {}).values(), default=0)
+        ours = duration(row["seconds"][OURS]), str(row["peak_mb"][OURS])
+        lines.append([case.name, *ours, others, speed_up, case.goal, f"{difference:.1g}" if difference else ""])
+    header = ["Work", "Ours", "MB", "Others", "Over the best rival", "Goal", "Differs by"]
+    return _markdown(header, lines) if lines else ""
 
 
 def _size_table(cases: list[Case], rows: Rows) -> str:
@@ -67,20 +66,23 @@ def _size_table(cases: list[Case], rows: Rows) -> str:
             cells.setdefault(op, {})[size] = _three_digits(1e9 * row["seconds"][OURS] / case.pixels) + speed_up
     sizes = list(dict.fromkeys(case.name.split(": ")[1] for case in cases))
     lines = [[op, *(found.get(size, "not measured") for size in sizes)] for op, found in cells.items()]
-    return _markdown(["ns a pixel", *sizes], lines) if lines else "Not measured."
+    return _markdown(["ns a pixel", *sizes], lines) if lines else ""
 
 
-def _results(device: str) -> dict[str, Any]:
-    path = RESULTS / f"{device}.json"
+def _results(name: str) -> dict[str, Any]:
+    path = RESULTS / f"{name}.json"
     return json.loads(path.read_text("utf-8")) if path.exists() else {"rows": {}}
 
 
-def tables(device: str) -> str:
-    report, parts = _results(device), []
+def tables(name: str) -> str:
+    """Draw a results file, named for its device. The device's main file also lists the goals that it lacks."""
+    report, parts, device = _results(name), [], name.partition("_")[0]
     if report["rows"]:
         parts.append(f"{report['hardware']}, {report['threads']} threads, torch {report['versions']['torch']}.")
     for section, cases in all_cases(Machine(torch.device(device), RESULTS)).items():
-        parts += [f"### {section}", (_size_table if section == "Other sizes" else _table)(cases, report["rows"])]
+        rows = report["rows"]
+        if table := _size_table(cases, rows) if section == "Other sizes" else _table(cases, rows, name == device):
+            parts += [f"### {section}", table]
     return "\n\n".join(parts)
 
 
@@ -108,15 +110,16 @@ def chart(device: str) -> Figure:
 
 def page() -> str:
     """docs/speed.md, with what lies between each pair of marks drawn afresh."""
-    marked = r"(<!-- (cpu|cuda) -->\n).*?(<!-- end -->)"
+    marked = r"(<!-- (c\w+) -->\n).*?(<!-- end -->)"
     text = (DOCS / "speed.md").read_text("utf-8")
     return re.sub(marked, lambda match: f"{match[1]}{tables(match[2])}\n{match[3]}", text, flags=re.DOTALL)
 
 
 def main() -> None:
     (DOCS / "speed.md").write_text(page(), "utf-8")
-    for path in RESULTS.glob("c*.json"):
-        chart(path.stem).savefig(DOCS / "images" / f"speed_{path.stem}.png", dpi=110)
+    for device in ("cpu", "cuda"):
+        if _results(device)["rows"]:
+            chart(device).savefig(DOCS / "images" / f"speed_{device}.png", dpi=110)
 
 
 if __name__ == "__main__":

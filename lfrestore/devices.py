@@ -44,7 +44,7 @@ def choose_precision(precision: str | None, device: torch.device, preferred: str
 def has_fast_bf16() -> bool:
     """Tell whether the CPU has bf16 instructions that PyTorch uses. Without them, bf16 is slower than fp32."""
     usable = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
-    return usable and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return bool(usable and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 @contextmanager

@@ -68,3 +68,17 @@ def test_torch_func_takes_inputs_that_would_be_cut(monkeypatch):
     torch.testing.assert_close(torch.func.vmap(layer)(x), torch.stack([layer(each) for each in x]))
     # Without biases, the layer is homogeneous.
     torch.testing.assert_close(*torch.func.jvp(layer, (x[0],), (x[0],)))
+
+
+@torch.no_grad()
+def test_a_limit_makes_smaller_pieces_until_its_block_ends():
+    x, sizes = torch.rand(1, 2, 3, 4, 5, 6), []
+
+    def doubled(piece):
+        sizes.append(piece.numel())
+        return 2 * piece
+
+    with pieces.limiting_pieces(4 * 5 * 6):
+        assert torch.equal(pieces.in_pieces(doubled, "hw", x), 2 * x)
+    pieces.in_pieces(doubled, "hw", x)
+    assert sizes == [4 * 5 * 6] * 6 + [x.numel()]

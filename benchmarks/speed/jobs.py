@@ -26,6 +26,9 @@ def cases(machine: Machine) -> Iterator[Case]:
     yield Case("Render 5x5 views of 512x512", lambda: {OURS: Entry(render)})
     yield Case("lfrestore restore, oht_t, one scene", partial(_restore_files, machine, 1, "oht_t"))
     yield Case("lfrestore restore, bicubic, 12 scenes", partial(_restore_files, machine, 12, "bicubic"))
+    for scale, goal in ((1, "12 s"), (4, "20 s")):
+        name = f"lfrestore restore, epifold_real at x{scale}, a Lytro capture"
+        yield Case(name, partial(_restore_capture, machine, scale), machine.goal(cpu=goal))
     # Ten times the pixels of a frame that a CPU takes whole, and of one that it tiles.
     for model, views, first in [("oht_t", 5, 128), ("oht_t", 3, 400), ("geodiff_lf_tiny", 3, 512)]:
         for side in (first, round(first * 10**0.5)):
@@ -39,11 +42,11 @@ def _python(*arguments: object) -> Entry:
 
 
 def _scene(grid: tuple[int, int], side: int, seed: int = 0) -> lfr.LightField:
-    return lfr.LightField(lfr.data.render_scenes(1, grid, (side, side), seed=seed).views[0])
+    return lfr.LightField(lfr.data.render_scenes(1, grid, (side, side), seed=seed).views[0], bits=8)
 
 
 def _large_scene(machine: Machine) -> lfr.LightField:
-    return lfr.LightField(_scene((3, 3), 4 * machine.side).data.repeat(3, 3, 1, 1, 1))
+    return lfr.LightField(_scene((3, 3), 4 * machine.side).data.repeat(3, 3, 1, 1, 1), bits=8)
 
 
 def _load_views(machine: Machine) -> dict[str, Entry]:
@@ -99,6 +102,16 @@ def _restore_files(machine: Machine, count: int, model: str) -> dict[str, Entry]
     )
     rival = {"one after another": _python("-c", script, model, device, *inputs)} if count > 1 else {}
     return {OURS: _python("-m", "lfrestore", "restore", *inputs, *options)} | rival
+
+
+def _restore_capture(machine: Machine, scale: int) -> dict[str, Entry]:
+    """Time 5x5 views of 376x540, from files to files."""
+    size = (16, 24) if machine.small else (376, 540)
+    lfr.save(
+        lfr.data.render_scenes(1, (5, 5), size).views[0], folder := machine.scratch / "lytro", bits=8, overwrite=True
+    )
+    options = ["--model", "epifold_real", "--scale", scale, "--device", machine.device, "--overwrite"]
+    return {OURS: _python("-m", "lfrestore", "restore", folder, "-o", machine.scratch / "lytro_restored", *options)}
 
 
 def _restore(machine: Machine, name: str, grid: tuple[int, int], side: int) -> dict[str, Entry]:

@@ -23,6 +23,7 @@ from lfrestore.evaluation.contenders import contenders
 from lfrestore.inference import job
 from lfrestore.models.geodiff.network import GeoDiffLF, Settings
 from lfrestore.precision import precision_for
+from lfrestore.weights import shipped_weights
 
 from . import usual
 from .timing import OURS, Case, Entry, Machine
@@ -42,6 +43,7 @@ def cases(machine: Machine) -> Iterator[Case]:
     if not machine.gpu:
         yield case("oht_t, one scene, network alone", _beside_fp32, "oht_t", False, cpu="1.7x")
         yield case("oht_t, one scene, all of restore", _beside_fp32, "oht_t", True, cpu="1.5x")
+    yield case("epifold, one scene", _epifold, gpu="3 ms", cpu="20x")
     for name, gpu, cpu in (("EPIT", "85 ms", "2.5x"), ("LFT", "125 ms", "4x"), ("DistgSSR", "60 ms", "2.2x")):
         yield case(f"{name}, one scene, basiclfsr protocol", _beside_basiclfsr, name, "basiclfsr", gpu=gpu, cpu=cpu)
         yield case(f"{name}, one scene, full-frame", _beside_basiclfsr, name, "full-frame")
@@ -144,6 +146,16 @@ def _beside_fp32(machine: Machine, name: str, whole_call: bool) -> dict[str, Ent
         return _entry(machine, run, precision_for(model, precision, machine.device))
 
     return {OURS: entry(None), "its own fp32": entry("fp32")}
+
+
+def _epifold(machine: Machine) -> dict[str, Entry]:
+    """Time it in its default precision, beside another network: our EPIT on the whole frame."""
+    model = lfr.create_model("epifold", scale=4, pretrained=bool(shipped_weights("epifold"))).to(machine.device).eval()
+    epit, views = lfr.create_model("epit").to(machine.device).eval(), _views(machine)
+    return {
+        OURS: _entry(machine, partial(model, views), precision_for(model, None, machine.device)),
+        "our epit in fp32": _entry(machine, partial(epit, views), "fp32", checked=False),
+    }
 
 
 def _pair(machine: Machine, name: str) -> tuple[nn.Module, nn.Module | None]:

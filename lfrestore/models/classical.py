@@ -25,8 +25,12 @@ class Unchanged(nn.Identity):
 class GrayWorld(nn.Module):
     """Scales each colour so that the frame's mean is grey, and as bright as before."""
 
+    def frame_statistics(self, x: Tensor) -> Tensor:
+        """Return the centre view's mean colour, which `restore` takes from the whole frame for its tiles."""
+        return frame_mean(x[:, x.shape[1] // 2, x.shape[2] // 2])
+
     def forward(self, x: Tensor) -> Tensor:
-        mean = frame_mean(x[:, x.shape[1] // 2, x.shape[2] // 2]).clamp(min=1 / 255)
+        mean = self.frame_statistics(x).clamp(min=1 / 255)
         return x * (mean.mean(1, keepdim=True) / mean)[:, None, None, :, None, None]
 
 

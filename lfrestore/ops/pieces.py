@@ -2,7 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Callable
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -11,6 +14,18 @@ from ..memory import empty, keep_freed_memory
 from .tensors import DIMS, is_transformed
 
 _VALUES_AT_ONCE = {"cpu": 2**21, "cuda": 2**28}
+
+_thread = threading.local()
+
+
+@contextmanager
+def limiting_pieces(values: int) -> Iterator[None]:
+    """Keep the pieces of this thread to so many `values`, where the device's own size is larger."""
+    previous, _thread.limit = getattr(_thread, "limit", sys.maxsize), values
+    try:
+        yield
+    finally:
+        _thread.limit = previous
 
 
 def in_pieces(work: Callable[..., Tensor], plane: str, x: Tensor, *others: Tensor | None, width: int = 0) -> Tensor:
@@ -24,7 +39,8 @@ def in_pieces(work: Callable[..., Tensor], plane: str, x: Tensor, *others: Tenso
     keep_freed_memory()  # Training gains from it too.
     if torch.is_grad_enabled():
         return work(x, *others)
-    places = _places(x.shape, plane, _VALUES_AT_ONCE.get(x.device.type, 2**26) // max(width, x.shape[3], 1))
+    values = min(_VALUES_AT_ONCE.get(x.device.type, 2**26), getattr(_thread, "limit", sys.maxsize))
+    places = _places(x.shape, plane, values // max(width, x.shape[3], 1))
     if len(places) <= 1:
         return work(x, *others)
     output = None

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from .conv import plane_conv
 from .reshape import checked_epi_plane
-from .tensors import autocast_input, check_light_field
+from .tensors import autocast_input, check_light_field, is_transformed
 from .windows import Window, attend, check_attention, over_planes, pixels_first
 
 
@@ -24,7 +24,7 @@ class TokenLinear(nn.Linear):
 
 def project(tokens: Tensor, weight: Tensor) -> Tensor:
     tokens = autocast_input(tokens)
-    if not tokens.is_cpu or tokens.dtype != torch.float32 or torch.compiler.is_exporting():
+    if not tokens.is_cpu or tokens.dtype != torch.float32 or is_transformed():
         return F.linear(tokens, weight.to(tokens.dtype))
     # In float32, convolutions go to oneDNN, which on AMD's processors is twice as fast as MKL's matrix products.
     return plane_conv(tokens.movedim(-1, 1)[:, None, None], weight[..., None, None])[:, 0, 0].movedim(1, -1)
@@ -50,7 +50,7 @@ class WindowLayer(nn.Module):
 
     def forward(self, tokens: Tensor, position: Tensor | None = None) -> Tensor:
         to_query_key, to_value = self.query_key_value.split(2 * tokens.shape[-1])
-        normalised = self.attention_norm(tokens if position is None else tokens + position)
+        normalised = self.attention_norm(tokens if position is None else tokens + position.to(tokens.dtype))
         query, key = project(normalised, to_query_key).chunk(2, -1)
         mixed = attend(query, key, project(tokens, to_value), self.heads, self.window)
         tokens = self.attention_output(mixed).add_(tokens)
