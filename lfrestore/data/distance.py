@@ -63,10 +63,6 @@ def mirrored_axes(light_field: LightField) -> list[int]:
     return list(order.reversed_axes) if order.swept_axis is None and not order.transposed else []
 
 
-def flipped(light_field: LightField, axes: list[int]) -> LightField:
-    return in_order(light_field, ViewOrder(reversed_axes=tuple(axes)))
-
-
 def _central(views: Tensor) -> Tensor:
     rows, columns = (min(count, 2 * _REACH + 1) for count in views.shape[:2])
     return LightField(views).central((rows, columns)).data

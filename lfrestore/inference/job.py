@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ..memory import allocate_views, available_bytes, is_out_of_memory, keep_freed_memory
+from ..ops.pieces import limiting_pieces
 from ..ops.statistics import supplying_frame_means
 from ..ops.tensors import mirrored_indices
 from ..origin import unwrapped
@@ -22,7 +23,7 @@ from ..progress import progress_bar
 from .noise import PrivateGenerators, may_draw_noise
 from .runner import Runner
 from .statistics import estimate_frame_means, exact_frame_means
-from .tiling import SMALLEST_TILE, Span, choose_tile, may_change_result, plan_tiles
+from .tiling import SMALLEST_TILE, Span, choose_tile, may_change_result, piece_values, plan_tiles
 
 _PATCHES_AT_ONCE = {"cuda": 32}  # A CPU is fastest on one, which stays in its cache.
 _VALUES_STORED_AT_ONCE = {"cpu": 2**20}  # Colour and clamping then work in the cache.
@@ -66,7 +67,9 @@ class Job(Runner):
             return min(side, height), min(side, width)
 
         largest, least = min(max(height, width), max(self.size)), f"{SMALLEST_TILE}-pixel tiles"
-        used = within(self._halving(largest, SMALLEST_TILE, least, lambda n: self._fill_from_tiles(output, within(n))))
+        with limiting_pieces(piece_values(self.device, room)):
+            side = self._halving(largest, SMALLEST_TILE, least, lambda n: self._fill_from_tiles(output, within(n)))
+        used = within(side)
         if may_change_result(self.size, wanted, used, self.spec):
             warnings.warn(
                 f"{self.device} is short of memory, so the model ran on smaller tiles, of {used[0]}x{used[1]} pixels, "

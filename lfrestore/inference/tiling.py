@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from typing import NamedTuple
 
 import torch
@@ -16,6 +17,7 @@ _DEFAULT_WORKING_BYTES = 3 * 2**29
 _ENOUGH_BYTES = 320 * 2**20
 _FEWEST_MARGINS, _ENOUGH_MARGINS = 6, 27  # A tile's side, in margins.
 _HARMLESS_SIDE, _HARMLESS_MARGINS = 96, 24
+_PIECES_HELD = 4  # A transformer's layers hold this many pieces' worth at once.
 _NOT_WORTH_CUTTING = 1.5  # Times a tile.
 _COLOR_VALUES = 16  # Held for each output pixel while colour is put back.
 
@@ -93,12 +95,22 @@ def choose_tile(
     # On a wide grid the budget stretches, where memory allows, so that margins do not take most of the time.
     least = (_FEWEST_MARGINS * spec.tile_margin) ** 2
     wanted = max(_WORKING_BYTES.get(device.type, _DEFAULT_WORKING_BYTES) // pixel_bytes, least)
-    pixels = min(wanted, room // 2 // pixel_bytes)
+    pixels = min(wanted, (room // 2 - _piece_bytes(device, room)) // pixel_bytes)
     # On a CPU, larger tiles than this lose to fresh memory what they save on margins.
     enough = max(_ENOUGH_BYTES // pixel_bytes, (_ENOUGH_MARGINS * spec.tile_margin) ** 2)
     if device.type == "cpu" and math.prod(size) > _NOT_WORTH_CUTTING * enough:
         pixels = min(pixels, enough)
     return _least_overlapping(size, pixels, spec)
+
+
+def piece_values(device: torch.device, room: int) -> int:
+    """Return the most values that a piece of `ops.pieces` may have, within `room` bytes of free memory."""
+    return sys.maxsize if device.type == "cpu" else max(1, _piece_bytes(device, room) // (4 * _PIECES_HELD))
+
+
+def _piece_bytes(device: torch.device, room: int) -> int:
+    """A quarter of the budget. A CPU's pieces fit its cache, and need none."""
+    return 0 if device.type == "cpu" else room // 8
 
 
 def may_change_result(size: tuple[int, int], wanted: tuple[int, int], used: tuple[int, int], spec: ModelSpec) -> bool:
