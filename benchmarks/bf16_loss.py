@@ -10,7 +10,7 @@ from pathlib import Path
 from torch import nn
 
 import lfrestore as lfr
-from lfrestore.origin import spec_of
+from lfrestore.registry.metadata import spec_of
 from lfrestore.weights import read_record, read_state, write_weights
 
 

@@ -15,10 +15,10 @@ from diffusers import AutoencoderKL
 
 import lfrestore as lfr
 from lfrestore.data import SceneSettings, add_water, texture_bank
-from lfrestore.data.dice import Dice
-from lfrestore.data.sources import Order, RenderedSource
-from lfrestore.devices import choose_device, computing_in
+from lfrestore.data.sources import RenderedSource, SampleSpec
 from lfrestore.models.geodiff import Autoencoder
+from lfrestore.utils.devices import autocast, choose_device
+from lfrestore.utils.random import BatchRandom
 
 SIDE = 256
 
@@ -53,7 +53,7 @@ def main() -> None:
     def report(label: str) -> None:
         cells = []
         for wet, clear in pairs:
-            with computing_in(options.precision, device):
+            with autocast(options.precision, device):
                 views = decoded(model, wet, clear).clamp(0, 1), clear
             cells.append(
                 f"{lfr.metrics.psnr(*views, luma=False):.2f}/{lfr.metrics.ssim(*views, luma=False, data_range=1):.3f}"
@@ -62,14 +62,14 @@ def main() -> None:
 
     print(f"| PSNR/SSIM | {' | '.join(path.name for path in options.scenes)} |")
     report("the VAE alone")
-    order = Order(lfr.ModelSpec("underwater", scale=1), 32)
+    order = SampleSpec(lfr.ModelSpec("underwater", scale=1), 32)
     source = RenderedSource(order, texture_bank(60, options.photos).to(device), SceneSettings(layers=2), "")
     optimizer = torch.optim.Adam([weight for weight in model.parameters() if weight.requires_grad], 1e-3)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.02, options.steps)
     for step in range(options.steps):
-        wet, clear = (x[:, 0, 0] for x in source.fetch(Dice(step, 2, device), (1, 1))())
+        wet, clear = (x[:, 0, 0] for x in source.fetch(BatchRandom(step, 2, device), (1, 1))())
         optimizer.zero_grad()
-        with computing_in(options.precision, device):
+        with autocast(options.precision, device):
             loss = (decoded(model, wet, clear) - clear).abs().mean()
         loss.backward()
         optimizer.step()

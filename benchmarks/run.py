@@ -11,8 +11,8 @@ from pathlib import Path
 
 import torch
 
-from lfrestore.devices import choose_device
-from lfrestore.memory import is_out_of_memory
+from lfrestore.utils.devices import choose_device
+from lfrestore.utils.memory import is_out_of_memory
 
 from .report import duration
 from .speed import all_cases

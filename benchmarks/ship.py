@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import lfrestore as lfr
-from lfrestore.origin import describe, spec_of
-from lfrestore.registry import free_arguments
+from lfrestore.registry.metadata import describe, spec_of
+from lfrestore.registry.models import free_arguments
 from lfrestore.weights import SHIPPED_FOLDER, read_record, write_weights
 
 from .bf16_loss import precision_loss

@@ -8,7 +8,7 @@ import copy
 from pathlib import Path
 
 import lfrestore as lfr
-from lfrestore.axes import parse_grid
+from lfrestore.utils.axes import parse_grid
 
 
 def main() -> None:

@@ -7,13 +7,13 @@ if TYPE_CHECKING:
     from . import data, degradations, evaluation, io, losses, metrics, models, ops, viz
     from .data import register_task
     from .evaluation import evaluate
-    from .exporting import export
     from .inference import OrientationWarning, restore, survey
+    from .inference.exporting import export
     from .io import load, save
     from .lightfield import LightField
-    from .listing import list_models
-    from .registry import create_model, load_model, register_model, save_model
-    from .spec import ModelSpec
+    from .registry.listing import list_models
+    from .registry.models import create_model, load_model, register_model, save_model
+    from .registry.spec import ModelSpec
     from .training import train
 
 __version__ = "0.1.0"
@@ -49,19 +49,19 @@ __all__ = [
 # Names resolve on first use, so that `import lfrestore` and `lfrestore --help` load no heavy library.
 _HOMES = {
     "LightField": "lightfield",
-    "ModelSpec": "spec",
+    "ModelSpec": "registry.spec",
     "OrientationWarning": "inference",
-    "create_model": "registry",
+    "create_model": "registry.models",
     "evaluate": "evaluation",
-    "export": "exporting",
-    "list_models": "listing",
+    "export": "inference.exporting",
+    "list_models": "registry.listing",
     "load": "io",
-    "load_model": "registry",
-    "register_model": "registry",
+    "load_model": "registry.models",
+    "register_model": "registry.models",
     "register_task": "data",
     "restore": "inference",
     "save": "io",
-    "save_model": "registry",
+    "save_model": "registry.models",
     "survey": "inference",
     "train": "training",
 }

@@ -11,7 +11,7 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from .files import PathLike, as_path
+from .utils.paths import PathLike, as_path
 from .weights import check_fit, check_weights_file
 
 State = Mapping[str, Tensor]
@@ -43,15 +43,15 @@ class CheckpointFormat:
     Attributes:
         keys: every tensor of a model.
         arguments: those that a checkpoint's tensors and file name show it to have been made with.
-        hallmark: text in the keys of this network alone, by which its checkpoints are recognised.
+        signature_key: text in the keys of this network alone, by which its checkpoints are recognised.
     """
 
     keys: Callable[[Any], Iterable[Key]]
     arguments: Callable[[State, str], dict[str, Any]]
-    hallmark: str | None = None
+    signature_key: str | None = None
 
     def recognises(self, state: State) -> bool:
-        return self.hallmark is not None and any(self.hallmark in key for key in state)
+        return self.signature_key is not None and any(self.signature_key in key for key in state)
 
 
 def is_checkpoint(path: PathLike) -> bool:

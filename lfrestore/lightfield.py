@@ -8,7 +8,7 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
-from .axes import axis_names, central_slices, grid_of_count, in_our_order, only_order, picked
+from .utils.axes import axis_names, central_slices, grid_of_count, in_our_order, only_order, picked
 
 WHITE_LEVELS = {"uint8": 255, "uint16": 65535}
 _BITS = {"uint8": 8, "int8": 8, "uint16": 16, "int16": 16}

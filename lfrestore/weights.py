@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from .files import PathLike, as_path, atomic_file
-from .untrusted import is_description
+from .utils.paths import PathLike, as_path, atomic_file
+from .utils.untrusted import is_description
 
 FORMAT_VERSION = 1
 _DEEPEST_ARGUMENT = 32

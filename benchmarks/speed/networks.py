@@ -16,13 +16,14 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from torch import Tensor, nn
 
 import lfrestore as lfr
-from lfrestore import devices, ops
+from lfrestore import ops
 from lfrestore.checkpoints import foreign_state, load_checkpoint
-from lfrestore.devices import computing_in
-from lfrestore.evaluation.contenders import contenders
-from lfrestore.inference import job
+from lfrestore.evaluation.models import contenders
+from lfrestore.inference import tiled_runner as job
 from lfrestore.models.geodiff.network import GeoDiffLF, Settings
-from lfrestore.precision import precision_for
+from lfrestore.registry.precision import precision_for
+from lfrestore.utils import devices
+from lfrestore.utils.devices import autocast
 from lfrestore.weights import shipped_weights
 
 from . import usual
@@ -63,7 +64,7 @@ def _entry(machine: Machine, run: Callable[[], Any], precision: str, backend: An
     """On a GPU the kernels run, unless another `backend` is named."""
 
     def in_its_setting() -> Any:
-        with ops.backend(backend or _backend(machine)), computing_in(precision, machine.device), torch.no_grad():
+        with ops.backend(backend or _backend(machine)), autocast(precision, machine.device), torch.no_grad():
             return run()
 
     return Entry(in_its_setting, **options)
@@ -212,7 +213,7 @@ def _epit_training(machine: Machine) -> dict[str, Entry]:
     (ours, theirs), samples = _pair(machine, "EPIT"), _views(machine, samples=True)
 
     def step(model: nn.Module) -> Tensor:
-        with ops.backend(_backend(machine)), computing_in("bf16" if machine.gpu else "fp32", machine.device):
+        with ops.backend(_backend(machine)), autocast("bf16" if machine.gpu else "fp32", machine.device):
             y = model(samples)
         torch.autograd.grad(y.abs().mean(), [*model.parameters()])
         return y[..., 1:-1, 1:-1]  # BasicLFSR's last convolution reaches into the next view.

@@ -16,7 +16,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from lfrestore.devices import has_fast_bf16
+from lfrestore.utils.devices import has_fast_bf16
 
 OURS = "ours"
 

@@ -18,9 +18,9 @@ def work_through(
     jobs: dict[str, Path], read: Callable[[Path], "LightField"], run: _Run, write: Callable[["LightField", str], None]
 ) -> None:
     """While one scene runs, read the next and write the last. A bad input is passed over; a failed write ends it."""
-    from ..memory import CPU, available_bytes
-    from ..progress import progress_bar
-    from ..threads import read_ahead
+    from ..utils.memory import CPU, available_bytes
+    from ..utils.progress import progress_bar
+    from ..utils.threads import read_ahead
 
     if len(jobs) == 1:
         for destination, source in jobs.items():

@@ -22,7 +22,7 @@ from .options import (
 )
 
 if TYPE_CHECKING:
-    from ..evaluation.contenders import Model
+    from ..evaluation.models import Model
 
 
 def bench(
@@ -67,7 +67,7 @@ def bench(
     Example: lfrestore bench datasets --model bicubic --model oht_t --scale 4 --json scores.json
     """
     from .. import evaluation
-    from ..files import as_path, check_writable
+    from ..utils.paths import as_path, check_writable
 
     asked = {"json": json, "csv": csv, "markdown": markdown, "latex": latex}
     files = {kind: as_path(path) for kind, path in asked.items() if path is not None}
@@ -109,7 +109,7 @@ def _paired(
     """Each model with its weights. Files go in order to the models that have any, or else to those that they name."""
     from ..models import WEIGHTLESS
     from ..models.files import is_model_file
-    from ..registry import backbone_for, model_in
+    from ..registry.models import backbone_for, model_in
 
     def owner(path: Path) -> str | None:
         try:

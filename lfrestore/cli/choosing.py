@@ -17,7 +17,7 @@ def trained_model(
 ) -> "nn.Module":
     """With no name, the weights say which model it is; with neither, it is the `default`."""
     from ..checkpoints import is_checkpoint
-    from ..registry import create_model, model_in, registered_name, takes_argument
+    from ..registry.models import create_model, model_in, registered_name, takes_argument
 
     name = model_in(weights) if name is None and weights is not None else registered_name(name or default)
     if scale is not None:

@@ -30,7 +30,7 @@ def demo(
     from PIL import Image
 
     from .. import LightField, data, metrics, ops, restore, viz
-    from ..files import atomic_file, check_writable
+    from ..utils.paths import atomic_file, check_writable
 
     stems = itertools.chain(["demo"], (f"demo-{number}" for number in itertools.count(2)))
     pairs = ((out / f"{stem}.png", out / f"{stem}.html") for stem in stems)

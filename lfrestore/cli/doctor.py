@@ -33,13 +33,13 @@ def doctor(
     import torch
 
     from .. import create_model
-    from ..devices import choose_device, choose_precision
-    from ..files import as_path, atomic_file, check_writable
     from ..ops.dispatch import INTERPRETED, obstacle
     from ..ops.selfcheck import cache, verdicts
     from ..ops.selfcheck.workloads import WORKLOADS
-    from ..precision import precision_for
-    from ..suggest import unknown_name
+    from ..registry.precision import precision_for
+    from ..utils.devices import choose_device, choose_precision
+    from ..utils.paths import as_path, atomic_file, check_writable
+    from ..utils.suggest import unknown_name
 
     for name in kernel or ():
         if name not in WORKLOADS:

@@ -5,7 +5,7 @@ import traceback
 
 import typer
 
-from ..errors import USER_ERRORS
+from ..utils.errors import USER_ERRORS
 
 show_tracebacks = False  # Set by `lfrestore --traceback`.
 

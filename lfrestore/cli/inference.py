@@ -57,8 +57,9 @@ def restore(
 
     Example: lfrestore restore scenes/cotton -o cotton_x4 --model oht_t --scale 4 --views 5x5
     """
-    from .. import inference, origin
+    from .. import inference
     from ..io.dispatch import format_of
+    from ..registry import metadata as origin
 
     if steps is not None and not all(step.strip().isdecimal() for step in steps.split(",")):
         raise ValueError(f"--steps takes whole numbers with commas between, as in 500,300,100; got {steps!r}")
@@ -102,8 +103,9 @@ def disparity(
 
     Example: lfrestore disparity scenes/cotton -o cotton.pfm --model oacc --views 5x5
     """
-    from .. import inference, io, list_models, metrics, origin
-    from ..data.distance import in_order, order_of
+    from .. import inference, io, list_models, metrics
+    from ..geometry.distance import in_order, order_of
+    from ..registry import metadata as origin
 
     if Path(out).suffix.lower() != ".pfm":
         raise ValueError(f"a disparity map is written as .pfm, got {out}")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from ..files import as_path
+from ..utils.paths import as_path
 
 if TYPE_CHECKING:
     from ..lightfield import LightField
@@ -65,7 +65,7 @@ class Reading:
     peak: Annotated[float | None, Option(metavar="N", help="The stored value of white, where it is unclear.")] = None
 
     def keywords(self) -> dict[str, Any]:
-        from ..axes import parse_grid
+        from ..utils.axes import parse_grid
 
         return vars(self) | {name: parse_grid(text) for name in ("views", "grid") if (text := vars(self)[name])}
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..files import as_path, given_name
+from ..utils.paths import as_path, given_name
 from .options import Reading
 
 

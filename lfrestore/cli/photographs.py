@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..files import as_path
+from ..utils.paths import as_path
 from .options import Reading
 
 if TYPE_CHECKING:

@@ -25,7 +25,7 @@ def view(
     Example: lfrestore view cotton_small cotton_x4 -o cotton.html
     """
     from .. import io, viz
-    from ..files import given_name
+    from ..utils.paths import given_name
     from ..viz.page import check_page_path
 
     check_page_path(out, overwrite)

@@ -1,11 +1,11 @@
 """Data sets, tasks, and synthetic light fields."""
 
+from ..degradations.water import Water, add_water
 from .catalog import SceneFile, find_scenes
-from .example import example_scene
-from .renderer import Scenes, SceneSettings, render_scenes
+from .synthetic.example import example_scene
+from .synthetic.renderer import Scenes, SceneSettings, render_scenes
+from .synthetic.textures import texture_bank
 from .tasks import Clean, register_task
-from .textures import texture_bank
-from .water import Water, add_water
 
 __all__ = [
     "Clean",

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..files import PathLike, visible_entries
 from ..io.basiclfsr import folder_settings
 from ..io.dispatch import RAW_SUFFIXES, check_source, format_of
 from ..io.options import ReadOptions
 from ..io.packed import holds_a_grid
 from ..io.view_names import is_side_file, view_count
+from ..utils.paths import PathLike, visible_entries
 
 _SPLITS = {
     "test": ("test", "testing"),

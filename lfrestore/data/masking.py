@@ -2,13 +2,13 @@
 
 import torch
 
-from .dice import Dice
+from ..utils.random import BatchRandom
 from .tasks import Batch
 
 _CORNER_SHARE = 0.2
 
 
-def drop_views(batch: Batch, dice: Dice, share: float) -> Batch:
+def drop_views(batch: Batch, dice: BatchRandom, share: float) -> Batch:
     """In a `share` of the scenes, zero all views but a smaller central grid, or but those within a circle."""
     grid = batch[0].shape[1:3]
     rows, columns = (torch.arange(count, device=dice.device) - count // 2 for count in grid)

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..spec import ModelSpec
-from .dice import Dice
-from .renderer import Scenes, SceneSettings, render
+from ..registry.spec import ModelSpec
+from ..utils.random import BatchRandom
+from .synthetic.renderer import Scenes, SceneSettings, render
 from .tasks import Batch, Clean, batch_maker
 
 Grid = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Order:
+class SampleSpec:
     """What a model is to be fed.
 
     Attributes:
@@ -52,19 +52,19 @@ class RenderedSource:
 
     patches_an_epoch = 0
 
-    def __init__(self, order: Order, textures: Tensor, settings: SceneSettings, description: str) -> None:
+    def __init__(self, order: SampleSpec, textures: Tensor, settings: SceneSettings, description: str) -> None:
         self.order, self.settings, self.description = order, settings, description
         self.make_batch = order.make_batch
         self.textures = textures.mean(1, keepdim=True) if order.luma else textures
 
-    def fetch(self, dice: Dice, grid: Grid) -> Callable[[], Batch]:
+    def fetch(self, dice: BatchRandom, grid: Grid) -> Callable[[], Batch]:
         return lambda: self.batch_from(self.render(dice, grid), dice)
 
-    def render(self, dice: Dice, grid: Grid) -> Scenes:
+    def render(self, dice: BatchRandom, grid: Grid) -> Scenes:
         order = self.order
         return render(dice, grid, (order.patch * order.scale,) * 2, self.textures, self.settings, order.luma)
 
-    def batch_from(self, scenes: Scenes, dice: Dice) -> Batch:
+    def batch_from(self, scenes: Scenes, dice: BatchRandom) -> Batch:
         order, grid = self.order, scenes.views.shape[1:3]
         batch = self.make_batch(Clean(scenes.views, scenes.center_disparity, order.scale, dice, rendered=True))
         # Reversed, an even grid has another centre view.
@@ -72,7 +72,7 @@ class RenderedSource:
         return half_reversed(batch, dice, opposite) if order.reverse_views else batch
 
 
-def half_reversed(batch: Batch, dice: Dice, disparity: Tensor | None = None) -> Batch:
+def half_reversed(batch: Batch, dice: BatchRandom, disparity: Tensor | None = None) -> Batch:
     """Both angular axes reversed in half the scenes, where nearer things then have the lower disparities.
 
     `disparity` is that of the view that reversing brings to the centre, if that is another view.

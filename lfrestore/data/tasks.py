@@ -8,13 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..degradations.underwater_augment import as_whole_frames, random_dive
 from ..metrics import badpix, delta_e, mse_x100, psnr, ssim
 from ..ops import resize
 from ..ops.color import as_rgb
-from ..spec import TASKS
-from ..suggest import unknown_name
-from .dice import Dice
-from .dives import as_whole_frames, random_dive
+from ..registry.spec import TASKS
+from ..utils.random import BatchRandom
+from ..utils.suggest import unknown_name
 
 Batch = tuple[Tensor, ...]  # The input and its target, then anything more that a model's own loss can use.
 Score = Callable[[Tensor, Tensor], Tensor]
@@ -37,7 +37,7 @@ class Clean:
     views: Tensor
     disparity: Tensor | None
     scale: int
-    dice: Dice
+    dice: BatchRandom
     rendered: bool = False
 
 
@@ -113,7 +113,7 @@ def _under_random_water(clean: Clean) -> Batch:
     return random_dive(as_whole_frames(views, clean.dice) if clean.rendered else views, clean.disparity, clean.dice)
 
 
-def _noisy(views: Tensor, dice: Dice, share: float, levels: tuple[float, float]) -> Tensor:
+def _noisy(views: Tensor, dice: BatchRandom, share: float, levels: tuple[float, float]) -> Tensor:
     level = dice.log_uniform(*levels) * dice.chance(share)
     return torch.addcmul(views, dice.noise_like(views), level.view(-1, 1, 1, 1, 1, 1))
 

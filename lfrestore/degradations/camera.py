@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..data.dice import Dice
 from ..ops.color import as_rgb
 from ..ops.tensors import check_light_field, cropped_to_multiple
+from ..utils.random import BatchRandom
 from .optics import blur_and_downsample, rim_distance, smear_diagonally, vignetting
 from .sensor import sensor_noise
 
@@ -58,12 +58,12 @@ class Camera:
     def __call__(self, views: Tensor, seed: int = 0) -> Tensor:
         """Degrade (B, U, V, C, H, W) `views`, RGB or grey, in [0, 1]."""
         check_light_field(views, "Camera")
-        dice = Dice(seed, len(views), views.device)
+        dice = BatchRandom(seed, len(views), views.device)
         exposure = self.expose(as_rgb(cropped_to_multiple(views, self.scale)).float(), dice)
         captured = self.compress(self.sense(exposure.blurred, dice), dice)
         return (captured if views.shape[3] == 3 else captured.mean(3, keepdim=True)).to(views.dtype)
 
-    def expose(self, views: Tensor, dice: Dice) -> Exposure:
+    def expose(self, views: Tensor, dice: BatchRandom) -> Exposure:
         """Apply the lens."""
         rim = rim_distance(dice, (views.shape[1], views.shape[2]))
         has_rim = dice.chance(self.vignetting, 1, 1)
@@ -80,12 +80,12 @@ class Camera:
         diagonal = (astigmatism * sigma.square()).flatten() * dice.uniform(-0.4, 0.4)
         return Exposure(sharp, smear_diagonally(blurred, diagonal.clamp(-0.5, 0.5)))
 
-    def sense(self, views: Tensor, dice: Dice) -> Tensor:
+    def sense(self, views: Tensor, dice: BatchRandom) -> Tensor:
         """Apply the sensor and its decoder to RGB `views`."""
         defects = self.defects * dice.log_uniform(0.01, 1) * dice.chance(0.5)
         return sensor_noise(views, dice, dice.log_uniform(*self.noise) / 255, defects)
 
-    def compress(self, views: Tensor, dice: Dice) -> Tensor:
+    def compress(self, views: Tensor, dice: BatchRandom) -> Tensor:
         """Pass some scenes of RGB `views` through JPEG."""
         from kornia.enhance import jpeg_codec_differentiable  # Takes a second to import.
 

@@ -6,12 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..data.dice import Dice
 from ..ops.resize import cubic
 from ..ops.tensors import mirrored_indices
+from ..utils.random import BatchRandom
 
 
-def rim_distance(dice: Dice, grid: tuple[int, int]) -> Tensor:
+def rim_distance(dice: BatchRandom, grid: tuple[int, int]) -> Tensor:
     """Draw an aperture for each scene, and give each view's (B, U, V) distance from its middle: 1 at the rim."""
     radius = dice.log_uniform(0.45, 1.4, 1, 1) * max(grid)
     rows, columns = (torch.arange(count, device=dice.device) - (count - 1) / 2 for count in grid)
@@ -20,7 +20,7 @@ def rim_distance(dice: Dice, grid: tuple[int, int]) -> Tensor:
     return torch.hypot(rows[:, None] / radius - down, columns / radius - across)
 
 
-def vignetting(dice: Dice, rim: Tensor, colors: int) -> Tensor:
+def vignetting(dice: BatchRandom, rim: Tensor, colors: int) -> Tensor:
     """Draw (B, U, V, C) gains, which darken and tint views towards the `rim`, and differ a little between views."""
     falloff = (1 + rim ** dice.uniform(3, 14, 1, 1)) ** -0.8
     tint = 0.08 * dice.normal(1, 1, colors) * rim[..., None].clamp(max=1.2) ** 3

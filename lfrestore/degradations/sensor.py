@@ -4,13 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..data.dice import Dice
+from ..utils.random import BatchRandom
 
 _AXES = (1, 2, 4, 5)
 _MID_GREY = 0.218  # In linear light.
 
 
-def sensor_noise(views: Tensor, dice: Dice, level: Tensor, defects: Tensor) -> Tensor:
+def sensor_noise(views: Tensor, dice: BatchRandom, level: Tensor, defects: Tensor) -> Tensor:
     """Add shot and read noise in linear light, and hot and dead pixels, as they are after demosaicing and resampling.
 
     `views` is (B, U, V, 3, H, W). For each scene, `level` is the noise's standard deviation at mid grey, and `defects`

@@ -9,17 +9,17 @@ from typing import Any
 
 import torch
 
-from ..data.water import Water
-from ..errors import USER_ERRORS
-from ..files import PathLike, as_path, check_writable
+from ..degradations.water import Water
 from ..io import save
 from ..io.basiclfsr import settings_of_file
 from ..lightfield import LightField
-from ..memory import memory_errors
+from ..utils.errors import USER_ERRORS
+from ..utils.memory import memory_errors
+from ..utils.paths import PathLike, as_path, check_writable
 from ..viz import error_map
-from .contenders import Models, contenders
 from .cost import count_flops
 from .metric_sets import choose_metrics, describe_metrics
+from .models import Models, contenders
 from .report import Report, ScoreWarning, remark_lines
 from .scoring import SceneSet, Scored, describe_run, score_scenes
 

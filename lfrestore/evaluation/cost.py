@@ -6,13 +6,13 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from ..ops import backend
-from ..origin import unwrapped
-from ..spec import BASICLFSR_PATCH
-from .protocol import Contender
+from ..registry.metadata import unwrapped
+from ..registry.spec import BASICLFSR_PATCH
+from .protocol import EvaluatedModel
 
 
 @torch.no_grad()
-def count_flops(contender: Contender, grid: tuple[int, int]) -> int | None:
+def count_flops(contender: EvaluatedModel, grid: tuple[int, int]) -> int | None:
     """In the convolutions, matrix products and attention of one 32x32 input, at two for each multiply-add."""
     spec = contender.spec
     side = spec.patch or BASICLFSR_PATCH

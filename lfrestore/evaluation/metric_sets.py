@@ -7,12 +7,12 @@ from functools import partial
 
 from torch import Tensor
 
-from ..data.distance import mirrored_axes, swept
 from ..data.tasks import get_task
+from ..geometry.distance import mirrored_axes, swept
 from ..lightfield import LightField
 from ..metrics import HCI_BORDER, ccf, learned_metric, psnr, ssim, uciqe, uiqm
 from ..metrics.fog import FogModel
-from ..suggest import unknown_name
+from ..utils.suggest import unknown_name
 
 # It gives None for a scene that it does not apply to.
 Metric = Callable[[Tensor, Tensor], Tensor | None]

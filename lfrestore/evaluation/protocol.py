@@ -8,15 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..data.dice import Dice
 from ..data.tasks import Clean, batch_maker
-from ..data.water import Water, add_water
+from ..degradations.water import Water, add_water
+from ..geometry.exposure import exposure_gain
+from ..geometry.orientation import find_order
+from ..geometry.view_order import ViewOrder
 from ..inference.color import from_model
 from ..inference.disparity import estimate_disparity
-from ..inference.exposure import exposure_gain
-from ..inference.job import Job
-from ..inference.orientation import find_order
-from ..inference.view_order import ViewOrder
+from ..inference.tiled_runner import TiledRunner
 from ..io.basiclfsr import SIZE_MULTIPLE
 from ..io.dispatch import read_light_field
 from ..io.h5 import stored_low_resolution
@@ -26,9 +25,10 @@ from ..models import Interpolation
 from ..ops import rgb_to_luma
 from ..ops.color import as_rgb
 from ..ops.tensors import cropped_to_multiple
-from ..origin import unwrapped
-from ..spec import BASICLFSR_MARGIN, BASICLFSR_PATCH, ModelSpec
-from ..suggest import unknown_name
+from ..registry.metadata import unwrapped
+from ..registry.spec import BASICLFSR_MARGIN, BASICLFSR_PATCH, ModelSpec
+from ..utils.random import BatchRandom
+from ..utils.suggest import unknown_name
 
 PROTOCOLS = ("basiclfsr", "full-frame")
 
@@ -85,7 +85,9 @@ def read_pair(
             if task == "disparity" and scene.disparity_estimated:
                 raise ValueError("its disparity is an estimate; expected the true one, as gt_disp_lowres.pfm")
             disparity = None if scene.disparity is None else cropped_to_multiple(scene.disparity, multiple)[None]
-            views, target = (x[0] for x in make_batch(Clean(clean, disparity, scale, Dice(seed, 1, clean.device))))
+            views, target = (
+                x[0] for x in make_batch(Clean(clean, disparity, scale, BatchRandom(seed, 1, clean.device)))
+            )
     expected = (*views.shape[:3], views.shape[3] * scale, views.shape[4] * scale)
     if task != "disparity" and target.shape != expected:
         raise ValueError(
@@ -96,7 +98,7 @@ def read_pair(
 
 
 @dataclass(frozen=True)
-class Contender:
+class EvaluatedModel:
     """A model in eval mode on `device`, with how it is to be run. Its `spec` states its scale."""
 
     label: str
@@ -136,7 +138,7 @@ class Contender:
         if self.protocol == "basiclfsr" and not self._interpolates:
             spec = replace(spec, patch=BASICLFSR_PATCH, tile_margin=BASICLFSR_MARGIN)
         settings = self.device, self.precision, self.self_ensemble, order, progress, self.seed, gain
-        job = Job(views, self.model, spec, *settings)
+        job = TiledRunner(views, self.model, spec, *settings)
         if spec.task == "disparity":
             return estimate_disparity(job, self.tile)
         output = job.output(self.tile)

@@ -8,9 +8,9 @@ from textwrap import shorten
 from typing import Any
 
 from ..data.catalog import first_few
-from ..files import PathLike, as_path, atomic_file
-from ..suggest import unknown_name
-from ..tables import Table, as_csv
+from ..utils.paths import PathLike, as_path, atomic_file
+from ..utils.suggest import unknown_name
+from ..utils.tables import Table, as_csv
 from . import published
 
 JSON_VERSION = 1

@@ -11,21 +11,21 @@ import torch
 from torch import Tensor
 
 from ..data.catalog import SceneFile, find_partners, find_scenes
-from ..data.distance import order_of
 from ..data.tasks import batch_maker, get_task
-from ..data.water import Water
-from ..errors import USER_ERRORS
-from ..files import PathLike
-from ..inference.orientation import find_order
-from ..inference.view_order import ViewOrder
+from ..degradations.water import Water
+from ..geometry.distance import order_of
+from ..geometry.orientation import find_order
+from ..geometry.view_order import ViewOrder
 from ..io.options import ReadOptions
 from ..lightfield import LightField
-from ..memory import memory_errors
-from ..origin import count_parameters, weights_of
-from ..progress import progress_bar
-from ..threads import read_ahead
+from ..registry.metadata import count_parameters, weights_of
+from ..utils.errors import USER_ERRORS
+from ..utils.memory import memory_errors
+from ..utils.paths import PathLike
+from ..utils.progress import progress_bar
+from ..utils.threads import read_ahead
 from .metric_sets import Metric, disparity_error
-from .protocol import BenchmarkOptions, Contender, Pair, read_pair
+from .protocol import BenchmarkOptions, EvaluatedModel, Pair, read_pair
 from .report import Failure, Remark, Run, SceneScore
 from .screening import screen
 
@@ -48,7 +48,7 @@ class SceneSet:
         cls,
         data: PathLike,
         reference: PathLike | None,
-        ready: list[Contender],
+        ready: list[EvaluatedModel],
         views: tuple[int, int] | None,
         seed: int,
         reading: dict[str, Any],
@@ -81,14 +81,16 @@ class SceneSet:
 
 class Scored(NamedTuple):
     scene: SceneFile
-    contender: Contender
+    contender: EvaluatedModel
     views: Tensor
     answer: Tensor
     target: Tensor
     bits: int | None
 
 
-def describe_run(contender: Contender, views: tuple[int, int] | None, flops: int | None, definitions: str = "") -> Run:
+def describe_run(
+    contender: EvaluatedModel, views: tuple[int, int] | None, flops: int | None, definitions: str = ""
+) -> Run:
     record, parameters = weights_of(contender.model), count_parameters(contender.model)
     return Run(
         model=contender.label,
@@ -108,7 +110,7 @@ def describe_run(contender: Contender, views: tuple[int, int] | None, flops: int
 
 def score_scenes(
     scenes: SceneSet,
-    ready: list[Contender],
+    ready: list[EvaluatedModel],
     runs: list[Run],
     progress: bool,
     metrics: Mapping[str, Metric] | None = None,
@@ -131,7 +133,7 @@ def score_scenes(
 
 
 def _score(
-    scene: SceneFile, pair: Pair, contender: Contender, run: Run, metrics: Mapping[str, Metric], progress: bool
+    scene: SceneFile, pair: Pair, contender: EvaluatedModel, run: Run, metrics: Mapping[str, Metric], progress: bool
 ) -> Tensor:
     """Run the model, add its scores and remarks to `run`, and return its answer."""
     order, about_order = _order_of_views(pair, contender)
@@ -167,7 +169,7 @@ def _score(
     return answer
 
 
-def _order_of_views(pair: Pair, contender: Contender) -> tuple[ViewOrder, list[str]]:
+def _order_of_views(pair: Pair, contender: EvaluatedModel) -> tuple[ViewOrder, list[str]]:
     """Find the order that the input shows, or that a true disparity is for, and remark on a wrong one."""
     if contender.protocol == "full-frame" and not contender.corrects_order:
         return ViewOrder(), []

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 
 from ..data.catalog import find_scenes
-from ..files import PathLike, as_path, atomic_file, check_writable
 from ..io.dispatch import read_light_field
 from ..io.h5 import stored_low_resolution
 from ..io.image import encode_image
 from ..ops.color import as_rgb
-from ..progress import progress_bar
-from .contenders import Model, contenders
+from ..utils.paths import PathLike, as_path, atomic_file, check_writable
+from ..utils.progress import progress_bar
+from .models import Model, contenders
 from .protocol import BenchmarkOptions
 from .published import SETS
 

@@ -3,9 +3,9 @@
 from torch import Tensor
 
 from ..ops import resize, rgb_to_luma
+from ..ops.chunks import apply_in_chunks
 from ..ops.color import as_rgb, luma_to_grey
-from ..ops.pieces import in_pieces
-from ..spec import ModelSpec
+from ..registry.spec import ModelSpec
 
 
 def to_model(views: Tensor, spec: ModelSpec) -> Tensor:
@@ -19,7 +19,7 @@ def from_model(output: Tensor, views: Tensor, spec: ModelSpec) -> Tensor:
     """The model's output for `views`, with their channels again. A luma model's chroma is enlarged bicubically."""
     if spec.color != "luma":
         return output if output.shape[-3] == views.shape[-3] else output.mean(-3, keepdim=True)
-    return luma_to_grey(output) if views.shape[-3] == 1 else in_pieces(_colored, "hw", output, views, width=3)
+    return luma_to_grey(output) if views.shape[-3] == 1 else apply_in_chunks(_colored, "hw", output, views, width=3)
 
 
 def _colored(luma: Tensor, views: Tensor) -> Tensor:

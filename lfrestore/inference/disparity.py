@@ -7,15 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..geometry.exposure import exposure_gain, fit_balance
+from ..geometry.thumbnails import shrink_factor, thumbnails
+from ..geometry.view_order import ViewOrder
 from ..models.plane_sweep import PlaneSweep, central_lines, matching_cost
 from ..ops import warp_to_center
 from ..ops.blur import gaussian_blur
-from ..origin import unwrapped
-from ..spec import ModelSpec
-from .exposure import exposure_gain, fit_balance
-from .job import Job
-from .thumbnails import shrink_factor, thumbnails
-from .view_order import ViewOrder
+from ..registry.metadata import unwrapped
+from ..registry.spec import ModelSpec
+from .tiled_runner import TiledRunner
 
 _SIDE = 160
 _UNIQUE = 0.85  # The best candidate's cost over that of the best one elsewhere.
@@ -24,7 +24,7 @@ _OVERLAP = 0.25  # Of a pass's range, since a model is weakest at its ends.
 
 
 @torch.no_grad()
-def estimate_disparity(job: Job, tile: int | None) -> Tensor:
+def estimate_disparity(job: TiledRunner, tile: int | None) -> Tensor:
     """Return a disparity `job`'s (H, W) map, with the views' exposures evened out and its range widened to theirs."""
     order, grid = job.order or ViewOrder(), job.views.shape[:2]
     if grid == (1, 1):

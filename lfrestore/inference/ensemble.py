@@ -5,7 +5,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 from ..ops.symmetry import transform, undo, usable_symmetries
-from ..spec import ModelSpec
+from ..registry.spec import ModelSpec
 
 
 def mean_over_symmetries(call: Callable[[Tensor, int], Tensor], x: Tensor, spec: ModelSpec) -> Tensor:

@@ -6,22 +6,22 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from ..devices import choose_device
-from ..files import PathLike
+from ..geometry.exposure import exposure_gain
+from ..geometry.orientation import OrientationWarning, find_order
+from ..geometry.view_order import ViewOrder
 from ..lightfield import LightField, LightFieldLike, as_light_field
-from ..memory import memory_errors
-from ..origin import spec_of
-from ..precision import precision_for
-from ..registry import create_model, is_weights_file, load_model
-from ..spec import ModelSpec
-from ..suggest import unknown_name
+from ..registry.metadata import spec_of
+from ..registry.models import create_model, is_weights_file, load_model
+from ..registry.precision import precision_for
+from ..registry.spec import ModelSpec
+from ..utils.devices import choose_device
+from ..utils.memory import memory_errors
+from ..utils.paths import PathLike
+from ..utils.suggest import unknown_name
 from .disparity import estimate_disparity
-from .exposure import exposure_gain
-from .job import Job, evaluating_on
 from .noise import PrivateGenerators
-from .orientation import OrientationWarning, find_order
+from .tiled_runner import TiledRunner, eval_mode
 from .tiling import measure_scale
-from .view_order import ViewOrder
 
 
 def restore(
@@ -80,9 +80,9 @@ def restore(
         _announce(order, spec)
 
     advice = "take fewer views with views=(U, V) (--views UxV), or crop the frame"
-    with memory_errors(f"ran out of memory while restoring on {device}; {advice}"), evaluating_on(network, device):
+    with memory_errors(f"ran out of memory while restoring on {device}; {advice}"), eval_mode(network, device):
         spec = replace(spec, scale=spec.scale or measure_scale(network, spec, grid, device))
-        job = Job(source.data, network, spec, device, precision, self_ensemble, order, progress, seed)
+        job = TiledRunner(source.data, network, spec, device, precision, self_ensemble, order, progress, seed)
         if spec.task == "disparity":
             disparity = estimate_disparity(job, tile)
             return replace(source, data=order.apply(source.data), disparity=disparity, disparity_estimated=True)

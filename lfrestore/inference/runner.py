@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..devices import computing_in
+from ..geometry.exposure import BRIGHTEST, Balance
+from ..geometry.view_order import ViewOrder
 from ..ops import resize
 from ..ops.statistics import Place, placing_tile
 from ..ops.symmetry import tile_start
-from ..spec import ModelSpec
+from ..registry.spec import ModelSpec
+from ..utils.devices import autocast
 from .color import from_model, to_model
 from .ensemble import mean_over_symmetries
-from .exposure import BRIGHTEST, Balance
-from .view_order import ViewOrder
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Runner:
         if self.balance is not None:
             x = torch.addcmul(self.gain * self.balance.offset.to(self.device), x, self.balance.gain.to(self.device))
         x = to_model(x, self.spec)
-        with computing_in(self.precision, self.device):
+        with autocast(self.precision, self.device):
             y = mean_over_symmetries(call, x, self.spec) if self.self_ensemble else call(x, 0)
         return y if self.spec.task == "disparity" else order.undo(y, 1)
 

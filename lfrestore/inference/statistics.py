@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..ops.statistics import own_mean, supplying_frame_means
-from ..spec import ModelSpec
+from ..registry.spec import ModelSpec
 
 _THUMBNAIL = 128
 _PATCH_SIDES = 16, 64

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from ..axes import central_slices
+from ..geometry.orientation import both_axes_reversed, find_order
+from ..geometry.thumbnails import shrink_factor, thumbnails
+from ..geometry.view_order import ViewOrder
 from ..lightfield import LightField, LightFieldLike, as_light_field
-from ..memory import CPU
 from ..models import PlaneSweep
 from ..ops.tensors import known_range
+from ..utils.axes import central_slices
+from ..utils.memory import CPU
 from .disparity import estimate_disparity
-from .job import Job
-from .orientation import both_axes_reversed, find_order
-from .thumbnails import shrink_factor, thumbnails
-from .view_order import ViewOrder
+from .tiled_runner import TiledRunner
 
 _SIDE, _WIDEST_GRID = 256, 5
 _DARK = 0.6  # Of the centre view's brightness.
@@ -64,5 +64,7 @@ def _disparity_range(light_field: LightField, order: ViewOrder, bright: tuple[in
         places = order.places(light_field.grid)[central_slices(order.grid(light_field.grid), used)]
         small = thumbnails(light_field.data, places, factor := shrink_factor(light_field.size, _SIDE))
         sweep = PlaneSweep()
-        disparity = factor * estimate_disparity(Job(small, sweep, sweep.spec, CPU, "fp32", progress=False), None)
+        disparity = factor * estimate_disparity(
+            TiledRunner(small, sweep, sweep.spec, CPU, "fp32", progress=False), None
+        )
     return known_range(disparity, 50)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..spec import ModelSpec
+from ..registry.spec import ModelSpec
 
 SMALLEST_TILE = 8
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..axes import CHANNEL_COUNTS, axis_names, grid_of_count, only_order
 from ..lightfield import LightField, bits_of
-from ..memory import allocate_views, check_room
+from ..utils.axes import CHANNEL_COUNTS, axis_names, grid_of_count, only_order
+from ..utils.memory import allocate_views, check_room
 from .options import ReadOptions, named
 from .values import scale_into, white_level
 

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from ..lightfield import LightField
-from ..memory import check_room
 from ..ops import resize, rgb_to_ycbcr, to_mosaic, ycbcr_to_rgb
 from ..ops.color import as_rgb, luma_to_grey
 from ..ops.tensors import cropped_to_multiple
-from ..suggest import unknown_name
+from ..utils.memory import check_room
+from ..utils.suggest import unknown_name
 from .arrays import StoredArray
 from .hdf5 import write_hdf5
 from .options import ReadOptions, named

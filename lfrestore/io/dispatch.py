@@ -7,9 +7,9 @@ from typing import cast
 
 import torch
 
-from ..files import PathLike, as_path, check_writable
 from ..lightfield import LightField, LightFieldLike, as_light_field
-from ..progress import progress_bar
+from ..utils.paths import PathLike, as_path, check_writable
+from ..utils.progress import progress_bar
 from .basiclfsr import generated_views, save_generated
 from .folder import load_folder, save_folder
 from .h5 import load_h5, save_h5

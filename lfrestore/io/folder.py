@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..files import replace_files, staging_folder, visible_entries
 from ..lightfield import LightField, bits_of
-from ..memory import allocate_views
-from ..progress import progress_bar
-from ..threads import for_each
+from ..utils.memory import allocate_views
+from ..utils.paths import replace_files, staging_folder, visible_entries
+from ..utils.progress import progress_bar
+from ..utils.threads import for_each
 from .image import read_levels, write_image
 from .options import ReadOptions, damage_reported
 from .pfm import is_estimate, load_disparity, save_disparity

@@ -10,8 +10,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ..files import atomic_file
-from ..threads import for_each
+from ..utils.paths import atomic_file
+from ..utils.threads import for_each
 from .arrays import StoredArray
 from .options import damage_reported
 

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import PngImagePlugin
 
-from ..files import PathLike, as_path
+from ..utils.paths import PathLike, as_path
 from .options import damage_reported
 from .tiff import SIGNATURES, encode_tiff, read_tiff
 from .values import scale_into

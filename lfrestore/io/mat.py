@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from ..lightfield import LightField
-from ..memory import check_room
+from ..utils.memory import check_room
 from .arrays import USUAL_KEY, StoredArray, load_arrays, usual_arrays
 from .hdf5 import opened_hdf5, write_off_main_thread
 from .options import ReadOptions, damage_reported

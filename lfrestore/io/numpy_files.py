@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..files import atomic_file
 from ..lightfield import LightField
+from ..utils.paths import atomic_file
 from .arrays import USUAL_KEY, StoredArray, load_array, load_arrays, usual_arrays
 from .options import ReadOptions, damage_reported
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..axes import central_slices
-from ..suggest import unknown_name
+from ..utils.axes import central_slices
+from ..utils.suggest import unknown_name
 
 IMAGE_LAYOUTS = ("mosaic", "macropixel")
 

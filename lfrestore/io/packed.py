@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..axes import in_our_order
-from ..files import atomic_file
 from ..lightfield import LightField
 from ..ops import from_macropixel, from_mosaic, to_macropixel, to_mosaic
+from ..utils.axes import in_our_order
+from ..utils.paths import atomic_file
 from .arrays import StoredArray, read_views
 from .image import Levels, is_tiff, read_levels, write_image
 from .options import ReadOptions, named

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..files import PathLike, as_path, atomic_file
+from ..utils.paths import PathLike, as_path, atomic_file
 from .image import decode
 
 # PFM has no room for a comment, so an estimate spells the header's -1 its own way, which any reader takes for -1.

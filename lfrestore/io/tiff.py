@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..memory import check_room
+from ..utils.memory import check_room
 from .options import damage_reported
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ..lightfield import WHITE_LEVELS, check_values
-from ..threads import for_each
+from ..utils.threads import for_each
 from .options import named
 
 _BAND_VALUES = 2**18

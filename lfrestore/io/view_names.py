@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from ..axes import grid_of_count
-from ..files import visible_entries
+from ..utils.axes import grid_of_count
+from ..utils.paths import visible_entries
 from .image import IMAGE_SUFFIXES
 from .numbering import NUMBER, Place, could_be_one_line, first_gap, names_both_axes, read_places, spaced_words
 from .options import named

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..ops.tensors import check_light_field, cropped_to_multiple, precise_dtype
 from ..ops.tucker import tucker_core, tucker_factors
-from ..suggest import unknown_name
+from ..utils.suggest import unknown_name
 
 _MATCHING_ROUNDS = 4
 

@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
-from ..files import PathLike, as_path
-from ..ops.blur import bell, window_sum
+from ..ops.blur import gaussian_kernel1d, window_sum
 from ..ops.color import rgb_to_grey
 from ..ops.tensors import cropped_to_multiple
+from ..utils.paths import PathLike, as_path
 
 _PATCH = 8
 _ENERGY_SIGMA, _SEMISATURATION = 3.25, 0.1
@@ -58,7 +58,7 @@ def _features(x: Tensor) -> Tensor:
     """(N, patches, 12)."""
 
     def local_mean(image: Tensor) -> Tensor:
-        window = bell(7 / 6, 3)
+        window = gaussian_kernel1d(7 / 6, 3)
         return window_sum(window_sum(F.pad(image, [3] * 4, mode="replicate"), 2, window), 3, window)
 
     grey = rgb_to_grey(x).round()

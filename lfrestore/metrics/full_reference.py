@@ -10,12 +10,12 @@ from torch import Tensor
 
 from ..lightfield import LightFieldLike, as_light_field, check_scale
 from ..ops import rgb_to_luma
-from ..ops.blur import bell, window_sum
+from ..ops.blur import gaussian_kernel1d, window_sum
 from ..ops.tensors import check_floating, is_transformed, precise_dtype
 
 Reduction = Literal["mean", "none"]
 
-_WINDOW = bell(1.5, 5)
+_WINDOW = gaussian_kernel1d(1.5, 5)
 _PIXELS_AT_ONCE = {"cpu": 2**17}  # A CPU wants its cache; a GPU wants few launches.
 _CHECKS_SCALE = ContextVar("checks_scale", default=True)
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..devices import computing_in
 from ..lightfield import LightFieldLike
-from ..memory import CPU, is_out_of_memory
 from ..ops.color import as_rgb
+from ..utils.devices import autocast
+from ..utils.memory import CPU, is_out_of_memory
 from .full_reference import score_views
 
 _MAKERS = {
@@ -37,7 +37,7 @@ def learned_metric(name: str) -> Callable[..., Tensor]:
         home = batches[0].device
         device = CPU if has_float64 and home.type == "mps" else home  # MPS has no float64, which BRISQUE needs.
         try:
-            with computing_in("fp32", device):
+            with autocast("fp32", device):
                 scores = network.to(device)(*(as_rgb(x).clamp(0, 1).to(device, torch.float32) for x in batches))
             return scores.flatten().float().to(home)
         except RuntimeError as error:

@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..files import PathLike
 from ..lightfield import LightFieldLike
 from ..ops.color import as_rgb, rgb_to_grey, rgb_to_lab
 from ..ops.tensors import trimmed_range
+from ..utils.paths import PathLike
 from .fog import FogModel, blocks, opponents
 from .full_reference import Reduction, score_views
 

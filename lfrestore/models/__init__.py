@@ -1,13 +1,13 @@
 """The built-in models. Importing a model's file registers it."""
 
-from ..registry import reserve_registered_names
+from ..registry.models import reserve_registered_names
+from .basiclfsr.distgssr import DistgSSR
+from .basiclfsr.epit import EPIT
+from .basiclfsr.lft import LFT
 from .classical import Fusion, GrayWorld
-from .distgssr import DistgSSR
 from .epifold import EPIFoldNet, EPIFoldReal
-from .epit import EPIT
 from .geodiff import GeoDiffLF
 from .interpolation import Interpolation
-from .lft import LFT
 from .oacc import OACC
 from .oht import OHT
 from .plane_sweep import PlaneSweep

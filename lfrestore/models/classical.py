@@ -6,7 +6,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from ..ops import frame_mean
-from ..registry import register_model
+from ..registry.models import register_model
 
 _CLIPPED = 1.0
 

@@ -12,10 +12,10 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 
-from ..files import as_path
-from ..registry import builders, register_model
-from ..suggest import unknown_name
-from .basiclfsr_adapter import BasicLFSRAdapter, errors_of
+from ..registry.models import builders, register_model
+from ..utils.paths import as_path
+from ..utils.suggest import unknown_name
+from .basiclfsr.adapter import BasicLFSRAdapter, errors_of
 
 # What BasicLFSR's checkouts call their own modules. Each checkout has others, and so may the user's program.
 _CHECKOUT_MODULES = ("option", "utils", "model", "common")

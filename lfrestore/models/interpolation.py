@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..registry import register_model
+from ..registry.models import register_model
 
 
 class Interpolation(nn.Module):

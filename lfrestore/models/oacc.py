@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from ..ops import cost_volume, frame_mean, occlusion_maps
 from ..ops.conv import convolution
 from ..ops.tensors import autocast_input, check_light_field
-from ..registry import register_model
-from ..spec import ModelSpec
-from ..suggest import unknown_name
+from ..registry.models import register_model
+from ..registry.spec import ModelSpec
+from ..utils.suggest import unknown_name
 
 _SLOPE = 0.1
 _LARGEST_DISPARITY = 64

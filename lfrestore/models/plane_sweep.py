@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from ..ops import warp_to_center
 from ..ops.tensors import check_light_field, precise_dtype
-from ..registry import register_model
-from ..spec import ModelSpec
+from ..registry.models import register_model
+from ..registry.spec import ModelSpec
 
 _DEFAULT_LIMIT = 8.0
 _MOST_CANDIDATES, _LARGEST_WINDOW = 8192, 64

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
+from .chunks import apply_in_chunks
 from .conv import plane_conv
 from .dispatch import uses_kernel, with_higher_derivatives
-from .pieces import in_pieces
 from .statistics import frame_mean
 from .tensors import autocast_input, check_light_field
 
@@ -55,7 +55,7 @@ def _mixed_views(x: Tensor, attention: Tensor, projection: Tensor) -> Tensor:
         return plane_conv(y.view(views.shape).movedim(-1, 3), projection[..., None, None], residual=piece)
 
     # As a light field, so that each piece gets its own scenes' attention.
-    return in_pieces(mixed, "uv", x, attention.unflatten(1, x.shape[1:3])[..., None, None])
+    return apply_in_chunks(mixed, "uv", x, attention.unflatten(1, x.shape[1:3])[..., None, None])
 
 
 class AngularSelfAttention(nn.Module):

@@ -14,11 +14,11 @@ def gaussian_blur(x: Tensor, sigma: float) -> Tensor:
     for dim in (-2, -1):
         length = x.shape[dim]
         padded = x.index_select(dim, mirrored_indices(torch.arange(-radius, length + radius, device=x.device), length))
-        x = window_sum(padded, dim, bell(sigma, radius))
+        x = window_sum(padded, dim, gaussian_kernel1d(sigma, radius))
     return x
 
 
-def bell(sigma: float, radius: int) -> list[float]:
+def gaussian_kernel1d(sigma: float, radius: int) -> list[float]:
     """Gaussian weights that sum to one."""
     heights = [math.exp(-0.5 * (offset / sigma) ** 2) for offset in range(-radius, radius + 1)]
     return [height / sum(heights) for height in heights]

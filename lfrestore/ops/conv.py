@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from . import onednn
+from .chunks import apply_in_chunks
 from .dispatch import uses_kernel, with_higher_derivatives
-from .pieces import in_pieces
 from .tensors import DIMS, autocast_input, channels_innermost, check_light_field, is_transformed
 
 Activation = Literal["relu", "leaky_relu"] | None
@@ -82,7 +82,7 @@ def _definition(
         return y if added is None else added + y if torch.is_grad_enabled() else y.add_(added)
 
     reach = "".join(axis for axis, count in zip(plane, weight.shape[2:], strict=True) if count > 1)
-    return channels_innermost(in_pieces(convolved, reach, x, residual, width=len(weight)))
+    return channels_innermost(apply_in_chunks(convolved, reach, x, residual, width=len(weight)))
 
 
 def _convolved(

@@ -6,9 +6,9 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from .chunks import apply_in_chunks
 from .conv import Activation, PlaneConv
 from .dispatch import uses_kernel, with_higher_derivatives
-from .pieces import in_pieces
 from .tensors import autocast_input, check_light_field, join_channels
 
 _KERNEL_CHANNELS = 128
@@ -39,7 +39,7 @@ class ConvStack(nn.Module):
         )
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        return in_pieces(self._convolved, self.plane, x, residual, width=self.width)
+        return apply_in_chunks(self._convolved, self.plane, x, residual, width=self.width)
 
     def _convolved(self, x: Tensor, residual: Tensor | None) -> Tensor:
         *hidden, last = self.convs
@@ -107,7 +107,7 @@ class MultiPatternConv(nn.Module):
 
             y = fused_patterns(x, [*self.planes, self.across], self.reduction.weight)
             return with_higher_derivatives(y, self._with_weights, x, *self.parameters())
-        return in_pieces(self._joined, "hw", x, *(conv(x) for conv in self.planes[1:]), width=joined)
+        return apply_in_chunks(self._joined, "hw", x, *(conv(x) for conv in self.planes[1:]), width=joined)
 
     def _with_weights(self, x: Tensor, *weights: Tensor) -> Tensor:
         return functional_call(self, dict(zip(dict(self.named_parameters()), weights, strict=True)), x)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..devices import has_fast_bf16
+from ..utils.devices import has_fast_bf16
 from .tensors import is_transformed
 
 

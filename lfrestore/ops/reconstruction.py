@@ -5,9 +5,9 @@ import math
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .chunks import apply_in_chunks
 from .conv import PlaneConv, plane_conv
 from .dispatch import uses_kernel, with_higher_derivatives
-from .pieces import in_pieces
 from .tensors import autocast_input, check_light_field, precise_dtype
 
 _SLOPE = 0.2
@@ -64,7 +64,7 @@ def _patches(x: Tensor, expansion: Tensor, to_patch: Tensor) -> Tensor:
     def two_layers(piece: Tensor) -> Tensor:
         return plane_conv(plane_conv(piece, expansion, activation="leaky_relu", negative_slope=_SLOPE), second)
 
-    return in_pieces(two_layers, "", x, width=expansion.shape[0]).movedim(3, -1).flatten(0, 4)
+    return apply_in_chunks(two_layers, "", x, width=expansion.shape[0]).movedim(3, -1).flatten(0, 4)
 
 
 class Reconstructor(nn.Module):

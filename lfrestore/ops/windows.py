@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
+from .chunks import apply_in_chunks
 from .dispatch import uses_kernel, with_higher_derivatives
-from .pieces import in_pieces
 from .reshape import checked_epi_plane
 from .tensors import DIMS, autocast_input, channels_innermost, check_light_field, is_exporting
 
@@ -97,7 +97,7 @@ def over_planes(work: Callable[..., Tensor], plane: str, *operands: Tensor) -> T
         result = work(*(rearrange(x, f"b u v c h w -> {tokens}").contiguous() for x in pieces))
         return rearrange(result, f"{tokens} -> b u v c h w", **{axis: pieces[0].shape[DIMS[axis]] for axis in others})
 
-    return channels_innermost(in_pieces(on_tokens, axes, *operands, width=4 * operands[0].shape[3]))
+    return channels_innermost(apply_in_chunks(on_tokens, axes, *operands, width=4 * operands[0].shape[3]))
 
 
 def _checked_plane(plane: str) -> str:

@@ -16,16 +16,16 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..devices import seed_generators
-from ..progress import progress_bar
+from ..utils.devices import seed_generators
+from ..utils.progress import progress_bar
 from ..weights import WeightsRecord, read_record, read_state, write_weights
-from .feed import Feed
-from .learner import Learner
-from .processes import Processes
+from .distributed import DistributedContext
+from .loader import BatchLoader
 from .recipe import Recipe, recipe_values, shareable_values
 from .run_folder import Logs, Progress, RunFolder
 from .schedule import Schedule
-from .validation import Validation, Verdict
+from .state import TrainState
+from .validation import Validation, ValidationResult
 
 _VALIDATIONS = 10
 _BAR_LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
@@ -38,7 +38,7 @@ class _Candidate(NamedTuple):
 
     state: dict[str, Tensor]
     record: WeightsRecord
-    verdict: Verdict
+    verdict: ValidationResult
 
 
 @dataclass
@@ -49,10 +49,10 @@ class Loop:
     identity: dict[str, Any]
     record: WeightsRecord
     folder: RunFolder
-    processes: Processes
-    feed: Feed
+    processes: DistributedContext
+    feed: BatchLoader
     schedule: Schedule
-    learner: Learner
+    learner: TrainState
     validation: Validation
     progress: Progress
 
@@ -193,7 +193,7 @@ class Loop:
         tenths = [math.floor(spent * _VALIDATIONS + 1e-9) for spent in (spent_before, self.spent)]
         return self.spent >= 1 or (tenths[1] > tenths[0] and self.progress.steps >= self.recipe.warm_up)
 
-    def _verdict(self) -> Verdict:
+    def _verdict(self) -> ValidationResult:
         self._seed(0, 2)
         return self.validation()
 

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..origin import unwrapped
+from ..registry.metadata import unwrapped
 
 _DEEPEST = 8
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))

@@ -11,12 +11,12 @@ import pydantic
 import yaml
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from ..axes import parse_grid
 from ..data import SceneSettings
-from ..data.textures import SIDE
-from ..files import PathLike, as_path
+from ..data.synthetic.textures import SIDE
 from ..io.options import ReadOptions
-from ..suggest import unknown_name
+from ..utils.axes import parse_grid
+from ..utils.paths import PathLike, as_path
+from ..utils.suggest import unknown_name
 
 SHIPPED_RECIPES = Path(__file__).with_name("recipes")
 RENDERED = Path("rendered")

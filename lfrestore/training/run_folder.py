@@ -16,7 +16,7 @@ import torch
 import yaml
 from torch import Tensor
 
-from ..files import STAGING_PREFIX, as_path, atomic_file, check_writable, staging_folder
+from ..utils.paths import STAGING_PREFIX, as_path, atomic_file, check_writable, staging_folder
 from .recipe import Recipe, recipe_values
 
 FORMAT_VERSION = 1
@@ -73,7 +73,7 @@ class RunFolder:
             raise FileExistsError(f"{self.path} is a file, not a folder; choose another path")
         return None if overwrite or newest is None else self._read(newest)
 
-    def remedies(self, saved: dict[str, Any], identity: dict[str, Any], goes_on: bool = True) -> list[str]:
+    def changed_keys(self, saved: dict[str, Any], identity: dict[str, Any], goes_on: bool = True) -> list[str]:
         """The keys in which `identity` may differ from the `saved` run's and does. Any other difference is an error."""
 
         def same(old: Any, new: Any) -> bool:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from .feed import Feed
+from .loader import BatchLoader
 from .recipe import Recipe
 
 _DECAY = 0.7  # The share of the budget over which a linear schedule falls to zero.
@@ -17,7 +17,7 @@ class Schedule:
     steps_an_epoch: float
 
     @classmethod
-    def of(cls, recipe: Recipe, feed: Feed) -> Self:
+    def of(cls, recipe: Recipe, feed: BatchLoader) -> Self:
         epoch = feed.steps_an_epoch if recipe.epochs or recipe.schedule == "step" else math.inf
         in_epochs = math.ceil(recipe.epochs * epoch) if recipe.epochs else math.inf
         return cls(recipe, min(recipe.steps or math.inf, in_epochs), epoch)

@@ -13,26 +13,26 @@ import torch
 from torch import nn
 from tqdm.auto import tqdm
 
-from ..axes import parse_grid
 from ..checkpoints import is_checkpoint, load_checkpoint, read_checkpoint
 from ..data.tasks import Score
-from ..devices import choose_precision, seeded
-from ..files import PathLike, as_path
-from ..inference.job import evaluating_on
+from ..inference.tiled_runner import eval_mode
 from ..inference.tiling import measure_scale
-from ..memory import memory_errors
-from ..origin import describe_any, name_of, note_weights, spec_of, unwrapped, weights_of
-from ..registry import create_model
-from ..spec import ModelSpec
+from ..registry.metadata import describe_any, name_of, note_weights, spec_of, unwrapped, weights_of
+from ..registry.models import create_model
+from ..registry.spec import ModelSpec
+from ..utils.axes import parse_grid
+from ..utils.devices import choose_precision, seeded
+from ..utils.memory import memory_errors
+from ..utils.paths import PathLike, as_path
 from ..weights import WeightsRecord, check_fit, read_record, read_state, shipped_files
-from .feed import Feed
-from .learner import Learner
+from .distributed import DistributedContext
+from .loader import BatchLoader
 from .loop import Loop
 from .loss_settings import LossSettings
-from .processes import Processes
 from .recipe import Recipe, checked_recipe, load_recipe, recipe_values, with_budget
 from .run_folder import Progress, RunFolder
 from .schedule import Schedule
+from .state import TrainState
 from .validation import Validation
 
 
@@ -73,7 +73,7 @@ def train(
     recipe = with_budget(checked_recipe(recipe_values(base) | settings))
     if recipe.model is None:
         raise ValueError("the recipe names no model; add model=NAME (--model)")
-    processes, folder = Processes(device), RunFolder(as_path(out))
+    processes, folder = DistributedContext(device), RunFolder(as_path(out))
     precision = choose_precision(precision, processes.device, "fp16")
     saved = folder.saved_state(overwrite)
     if len(set(processes.gathered([saved and saved["progress"]["steps"]]))) > 1:
@@ -92,14 +92,14 @@ def train(
         if saved is None and recipe.start_from is not None:
             earlier = _start_from(network, recipe.start_from)
         spec = spec_of(network.to(processes.device))
-        with evaluating_on(network, processes.device):
+        with eval_mode(network, processes.device):
             grid = spec.grid or parse_grid(next(iter(recipe.grids)))
             spec = replace(spec, scale=spec.scale or measure_scale(network, spec, grid, processes.device))
         identity = _identity(recipe, loss, spec, processes) | {"after": saved["recipe"]["after"] if saved else earlier}
         folder.loss_settings = LossSettings(loss, network).unchanged
-        learner, progress = Learner(network.train(), spec, recipe, loss, processes, precision), Progress()
+        learner, progress = TrainState(network.train(), spec, recipe, loss, processes, precision), Progress()
         if saved is not None:
-            changed, progress = folder.remedies(saved, identity), Progress(**saved["progress"])
+            changed, progress = folder.changed_keys(saved, identity), Progress(**saved["progress"])
             check_fit(saved["learner"]["model"], network.state_dict(), f"the run in {folder.path}")
             learner.load(saved["learner"])
             if any(key.startswith("validation") for key in changed):
@@ -107,7 +107,7 @@ def train(
             if processes.is_main:
                 tqdm.write(", with a new ".join([f"Found step {progress.steps} in {folder.path}", *changed]))
         same_validation = saved is not None and "validation" not in changed
-        feed = Feed(recipe, spec, processes, folder.path)
+        feed = BatchLoader(recipe, spec, processes, folder.path)
         with closing(feed.store):
             loop = Loop(
                 recipe,
@@ -124,7 +124,7 @@ def train(
             if was_unfinished := loop.spent < 1:
                 loop.run()
             elif saved is not None:
-                folder.remedies(saved, identity, goes_on=False)
+                folder.changed_keys(saved, identity, goes_on=False)
     processes.gathered([])  # The files are there when any process returns.
     loop.check_convergence()
     if not was_unfinished:
@@ -135,7 +135,7 @@ def train(
     return network.eval()
 
 
-def _identity(recipe: Recipe, loss: Score | None, spec: ModelSpec, processes: Processes) -> dict[str, Any]:
+def _identity(recipe: Recipe, loss: Score | None, spec: ModelSpec, processes: DistributedContext) -> dict[str, Any]:
     """What makes two starts the same run."""
     name = recipe.loss if loss is None else getattr(loss, "__name__", type(loss).__name__)
     if name == "<lambda>":

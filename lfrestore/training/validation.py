@@ -13,27 +13,27 @@ from torch import Tensor, nn
 
 from ..data.catalog import is_in_test_split
 from ..data.tasks import Score, get_task
-from ..data.water import Water
-from ..devices import computing_in
-from ..evaluation.protocol import Contender
+from ..degradations.water import Water
+from ..evaluation.protocol import EvaluatedModel
 from ..evaluation.report import ScoreWarning, remark_lines
 from ..evaluation.scoring import SceneSet, describe_run, score_scenes
 from ..evaluation.screening import screen
-from ..inference.job import evaluating_on
+from ..inference.tiled_runner import eval_mode
 from ..metrics import psnr
 from ..metrics.full_reference import allow_any_scale
-from ..spec import ModelSpec
+from ..registry.spec import ModelSpec
+from ..utils.devices import autocast
 from ..viz import error_map, side_by_side
-from .feed import Feed
-from .learner import checked_loss
-from .processes import Processes
+from .distributed import DistributedContext
+from .loader import BatchLoader
 from .recipe import Recipe
+from .state import checked_loss
 
 _PATCHES = 16
 _PICTURE_SIDE = 256
 
 
-class Verdict(NamedTuple):
+class ValidationResult(NamedTuple):
     """`merit` rises with the first of the `scores`, or falls with it if lower is better.
 
     `fit` is the mean absolute error on the fixed training patches, and their loss or NaN. They show divergence.
@@ -53,15 +53,15 @@ class Validation:
         model: nn.Module,
         spec: ModelSpec,
         recipe: Recipe,
-        feed: Feed,
-        processes: Processes,
+        feed: BatchLoader,
+        processes: DistributedContext,
         loss: Score | None,
         resumed: bool,
     ) -> None:
         self.feed, self.processes, self.task = feed, processes, get_task(spec.task)
         self.loss = loss or self.task.loss
         # In fp32, so that a best score means the same on every device.
-        self.contender = Contender("", model, spec, "full-frame", processes.device, "fp32", None, False)
+        self.contender = EvaluatedModel("", model, spec, "full-frame", processes.device, "fp32", None, False)
         self.scenes = None
         if recipe.validation is not None:
             if recipe.reference is not None and recipe.validation_reference is None:
@@ -91,12 +91,12 @@ class Validation:
                 self.scenes.read(scene)
 
     @torch.no_grad()
-    def __call__(self) -> Verdict:
-        with evaluating_on(self.contender.model, self.processes.device), allow_any_scale():
+    def __call__(self) -> ValidationResult:
+        with eval_mode(self.contender.model, self.processes.device), allow_any_scale():
             on_patches = self._on_patches()
             return on_patches if self.scenes is None else self._on_scenes(self.scenes, on_patches.fit)
 
-    def _on_scenes(self, scenes: SceneSet, fit: tuple[float, float]) -> Verdict:
+    def _on_scenes(self, scenes: SceneSet, fit: tuple[float, float]) -> ValidationResult:
         run, picture = describe_run(self.contender, None, None), None
         for scored in score_scenes(scenes, [self.contender], [run], progress=False):
             if picture is None:
@@ -112,13 +112,15 @@ class Validation:
             if line not in self._said:
                 self._said.add(line)
                 warnings.warn(f"in validation: {line}", ScoreWarning, stacklevel=2)
-        return Verdict(scores, next(iter(scores.values())) * (-1 if self.task.lower_is_better else 1), picture, fit)
+        return ValidationResult(
+            scores, next(iter(scores.values())) * (-1 if self.task.lower_is_better else 1), picture, fit
+        )
 
-    def _on_patches(self) -> Verdict:
+    def _on_patches(self) -> ValidationResult:
         spec, rows, picture = self.contender.spec, [], None
         for index in range(self.processes.rank, _PATCHES, self.processes.count):
             views, target = self.feed.held_sample(index)
-            with computing_in("fp32", self.processes.device):
+            with autocast("fp32", self.processes.device):
                 answer = spec.run(self.contender.model, views.clone())
             # Only where it picks the best weights: a loss may need gradients, which are off here.
             loss = float(checked_loss(self.loss(answer, target))) if self.scenes is None else math.nan
@@ -133,7 +135,7 @@ class Validation:
         rows = self.processes.gathered(rows)
         scores = {name: fmean(row[name] for row in rows if name in row) for name in max(rows, key=len)}
         error = scores.pop("error")
-        return Verdict(scores, -scores["loss"], picture, (error, scores["loss"]))
+        return ValidationResult(scores, -scores["loss"], picture, (error, scores["loss"]))
 
 
 def _without_test_scenes(found: SceneSet, root: Path, resumed: bool) -> SceneSet:

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from PIL import Image
 
-from ..data.distance import in_order, order_of
-from ..files import PathLike, as_path, atomic_file, check_writable
+from ..geometry.distance import in_order, order_of
 from ..lightfield import LightFieldLike, as_light_field
-from ..progress import progress_bar
-from ..suggest import unknown_name
+from ..utils.paths import PathLike, as_path, atomic_file, check_writable
+from ..utils.progress import progress_bar
+from ..utils.suggest import unknown_name
 from .focus import focused, through_focus
 from .images import as_pixels
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import ops
-from ..data.distance import disparity_of, in_order, order_of
+from ..geometry.distance import disparity_of, in_order, order_of
 from ..inference import restore
 from ..lightfield import LightField, LightFieldLike, as_disparity_map, as_light_field
 from ..metrics import HCI_BORDER, badpix, mse_x100

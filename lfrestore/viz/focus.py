@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..data.distance import disparity_of
+from ..geometry.distance import disparity_of
 from ..lightfield import LightField
 from ..ops import refocus
 from ..ops.tensors import known_range

@@ -12,10 +12,10 @@ from typing import Any
 import cv2
 from torch import Tensor
 
-from ..files import PathLike, as_path, atomic_file, check_writable
 from ..lightfield import LightField, LightFieldLike, as_light_field
-from ..progress import progress_bar
-from ..threads import for_each
+from ..utils.paths import PathLike, as_path, atomic_file, check_writable
+from ..utils.progress import progress_bar
+from ..utils.threads import for_each
 from .images import as_pixels, shrunk
 
 _NOTEBOOK_MEGABYTES = 3.0

@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...memory import keep_freed_memory
 from ...ops import EPIFold, PlaneConv, plane_conv, resize
 from ...ops.tensors import is_transformed, precise_dtype
-from ...registry import register_model
-from ...spec import ModelSpec
+from ...registry.models import register_model
+from ...registry.spec import ModelSpec
+from ...utils.memory import keep_freed_memory
 from . import sweep
 from .windows import SIDE, over_windows
 

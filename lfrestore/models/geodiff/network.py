@@ -13,8 +13,8 @@ from ...losses import TuckerGeometryLoss
 from ...metrics import ssim
 from ...ops import resize
 from ...ops.tensors import channels_innermost, check_light_field
-from ...spec import ModelSpec
-from ...suggest import unknown_name
+from ...registry.spec import ModelSpec
+from ...utils.suggest import unknown_name
 from .adapters import AdaptedUNet, color_statistics
 from .autoencoder import Autoencoder, Encoded
 from .diffusion import NoisePredictor, NoiseSchedule

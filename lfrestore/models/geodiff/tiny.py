@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...registry import register_model
-from ...spec import ModelSpec
-from ...suggest import unknown_name
+from ...registry.models import register_model
+from ...registry.spec import ModelSpec
+from ...utils.suggest import unknown_name
 from ...weights import read_state, shipped_weights
 from .adapters import zeroed
 from .network import GeoDiffLF, Settings

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...files import PathLike, as_path
-from ...registry import register_model
-from ...spec import ModelSpec
-from ...untrusted import restricted
+from ...registry.models import register_model
+from ...registry.spec import ModelSpec
+from ...utils.paths import PathLike, as_path
+from ...utils.untrusted import restricted
 from .network import GeoDiffLF, Settings
 
 SD_TURBO = "stabilityai/sd-turbo"

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ...ops import AngularSelfAttention, EPITransformer, PlaneConv, frame_mean
 from ...ops.transformer import WindowLayer
 from ...ops.windows import over_planes
-from ...suggest import unknown_name
+from ...utils.suggest import unknown_name
 from ..layers import sinusoids
 
 _SQUEEZE = 16

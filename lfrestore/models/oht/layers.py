@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from ...ops import ConvFeedForward, ConvStack, PlaneConv, SASepConv
 from ...ops.tensors import join_channels
-from ...suggest import unknown_name
+from ...utils.suggest import unknown_name
 from ..layers import Extractor
 from .attentions import create_attention
 

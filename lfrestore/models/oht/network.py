@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from ...ops import ConvStack, Reconstructor
-from ...ops.pieces import in_pieces
+from ...ops.chunks import apply_in_chunks
 from ...ops.tensors import autocast_input
-from ...registry import register_model
-from ...spec import ModelSpec
+from ...registry.models import register_model
+from ...registry.spec import ModelSpec
 from ..interpolation import Interpolation
 from ..layers import Extractor, check_luma
 from .layers import HybridBlock, MixLayer, ResidualBlock
@@ -83,7 +83,9 @@ class OHT(nn.Module):
         # Rounding the views to bf16's eight bits would cost 0.1 dB; rounding their features costs under 0.01.
         dtype = self.extractor.embedding.weight.dtype
         with torch.autocast(x.device.type, enabled=False):
-            return in_pieces(lambda views: self.extractor(views).bfloat16(), "hw", x.to(dtype), width=self.channels)
+            return apply_in_chunks(
+                lambda views: self.extractor(views).bfloat16(), "hw", x.to(dtype), width=self.channels
+            )
 
     @torch.no_grad()
     def occlusion_maps(self, x: Tensor) -> Tensor:

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...axes import central_slices
 from ...ops import occlusion_maps
-from ...origin import spec_of
-from ...registry import create_model
+from ...registry.metadata import spec_of
+from ...registry.models import create_model
+from ...utils.axes import central_slices
 from ..plane_sweep import PlaneSweep
 
 

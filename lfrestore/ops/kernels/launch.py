@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...devices import tf32_convolutions
+from ...utils.devices import tf32_convolutions
 from ..tensors import tf32_matmuls
 
 # For ops that call `constants`: a table that is kept must not be made in a CUDA graph's memory.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from ...files import atomic_file
+from ...utils.paths import atomic_file
 
 _UNUSABLE = OSError, RuntimeError  # The second is for a user with no home folder.
 

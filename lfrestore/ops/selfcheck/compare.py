@@ -11,7 +11,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ...memory import is_out_of_memory
+from ...utils.memory import is_out_of_memory
 from ..dispatch import INTERPRETED, Backend, backend
 from .verdicts import TIME_LIMIT, Check, Verdict
 from .workloads import WORKLOADS, Setting, Workload, relative_error

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import torch
 
-from ...devices import tf32_convolutions
+from ...utils.devices import tf32_convolutions
 from ..tensors import tf32_matmuls
 from . import cache
 
@@ -111,7 +111,7 @@ def _cached(check: Check) -> Verdict | None:
 
 
 def _first_verdict(check: Check) -> Verdict:
-    from ...progress import progress_bar
+    from ...utils.progress import progress_bar
 
     label = f"Checking the {check.name} kernel, once for this machine"
     with progress_bar(label, 1, bar_format="{desc}: {elapsed}"), cache.taking_turns(4 * TIME_LIMIT):

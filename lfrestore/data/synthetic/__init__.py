@@ -1,0 +1,1 @@
+"""Rendered light fields with exact disparity."""

@@ -1,0 +1,126 @@
+"""Random dives to train on: any water, seen by any camera."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..geometry.distance import in_other_views
+from ..ops import resize
+from ..ops.color import rgb_to_grey
+from ..ops.tensors import trimmed_range
+from ..utils.random import BatchRandom
+from .water import JERLOV, Optics, Water, apply_water, optics_of
+
+# II and 3C are held out, so that they can test what is trained. People seldom dive in the last two.
+TRAINING_TYPES = (*("I", "IA", "IB", "III", "III", "1C", "1C", "5C") * 2, "7C", "9C")
+_EACH_SCENE, _EACH_COLOR = (1, 1, 1, 1, 1), (1, 1, 3, 1, 1)
+_CLEARED_WATER = (0.68, 0.86, 0.98)  # Open water hides no scene, so it should come out a calm grey-blue.
+_WARM = (0.7, 0.0, -1.2)
+
+
+def random_dive(views: Tensor, disparity: Tensor, dice: BatchRandom) -> tuple[Tensor, Tensor]:
+    """What a diver records of (B, U, V, 3, H, W) views with this (B, H, W) disparity, and what it should become."""
+    optics = random_optics(dice)
+    recorded = apply_water(views, disparity, optics, dice)
+    openness, water = _open_water(disparity, views.shape[1:3], optics, dice)
+    cleared = water.amax(3, keepdim=True) * views.new_tensor(_CLEARED_WATER)[:, None, None]
+    return _as_recorded(recorded.lerp(water, openness), dice), views.lerp(cleared.clamp(max=1), openness)
+
+
+def as_whole_frames(views: Tensor, dice: BatchRandom) -> Tensor:
+    """A whole photograph is less tinted than a patch of a few surfaces, and nearly always has shadows and lights."""
+    tint = views.mean((1, 2, 4, 5), keepdim=True) + 0.05
+    views = views * (tint.mean(3, keepdim=True) / tint) ** dice.uniform(0, 0.9, *_EACH_SCENE)
+    # Sand, rock, wood and skin make most scenes a little warm, and little in nature is magenta.
+    warmth = 0.085 + 0.08 * dice.normal(*_EACH_SCENE)
+    red, green, blue = (views * (warmth * views.new_tensor(_WARM)[:, None, None]).exp()).unbind(3)
+    least_green = torch.minimum(red, blue).lerp(blue, 0.4)
+    green = green + (least_green - green).clamp(min=0) * dice.chance(0.9, 1, 1, 1, 1)
+    views = torch.stack([red, green, blue], 3)
+    low, high = (end.view(-1, *_EACH_SCENE) for end in trimmed_range(views[:, 0, 0].mean(1).flatten(1), 100))
+    black = 0.2 * dice.uniform(0, 1, *_EACH_SCENE) ** 2
+    white = 1.08 - 0.62 * dice.uniform(0, 1, *_EACH_SCENE) ** 1.2
+    gain = ((white - black) / (high - low + 1e-3)).clamp(max=2.5)
+    return (black + gain * (views - low)).clamp(0, 1)
+
+
+def random_optics(dice: BatchRandom) -> Optics:
+    """For training: any type but those held out, at any depth and range, though oftener near `Water`'s defaults."""
+    table = torch.tensor([JERLOV[name] for name in TRAINING_TYPES])
+    rates = table[dice.integers(len(table))].to(dice.device) * dice.log_uniform(0.8, 1.25, 3)
+    usual, oddness = optics_of(rates, Water()), dice.uniform(0.2, 1.4, 1).clamp(max=1)
+
+    def varied(typical: float, anything: Tensor) -> Tensor:
+        return typical + (anything - typical) * oddness
+
+    # White balance undoes some of the cast, or all of it and a little more, and exposure some of the dimming.
+    depth = dice.uniform(-0.4, 2.2, 1).clamp(min=-0.1) * 5 ** dice.uniform(-3, 1, 1).clamp(min=0)
+    light = (usual.light ** varied(1, depth)).clamp(min=0.01) * varied(0, 0.08 * dice.normal(3)).exp()
+    light = light / light.amax(1, keepdim=True) * varied(1, dice.log_uniform(0.85, 1.25, 1))
+    far = usual.far * varied(1, dice.uniform(0.1, 1.7, 1))
+    albedo = (usual.veil / usual.light / Water.veil) ** varied(1, dice.uniform(0, 1.3, 1))
+    return usual._replace(
+        light=light,
+        backscatter=usual.backscatter * dice.log_uniform(0.8, 1.25, 1),
+        veil=light * albedo * varied(Water.veil, dice.log_uniform(0.12, 0.6, 1)),
+        near=far * varied(0.35, dice.uniform(0.15, 0.8, 1)),
+        far=far,
+        blur=dice.uniform(0, 0.5, 1),
+        particles=dice.uniform(-3e-4, 4e-4, 1).clamp(min=0),
+        noise=dice.log_uniform(1e-3, 1.5e-2, 1),
+        saturation=dice.uniform(0.6, 1.5, 1).clamp(min=1),
+    )
+
+
+def _open_water(disparity: Tensor, grid: torch.Size, optics: Optics, dice: BatchRandom) -> tuple[Tensor, Tensor]:
+    """In some scenes the farthest parts give way to endless water: how much of each pixel does, and its colour."""
+    from kornia.color import linear_rgb_to_rgb
+
+    steps = torch.cartesian_prod(*(torch.arange(count, device=disparity.device) - count // 2 for count in grid))
+    seen = in_other_views(disparity, steps).unflatten(1, grid)[:, :, :, None]
+    ordered = disparity.flatten(1).sort().values
+    horizon = ordered.gather(1, (dice.uniform(0.1, 0.7, 1) * ordered.shape[1]).long()).view(-1, *_EACH_SCENE)
+    softness = (ordered[:, -1] - ordered[:, 0] + 1e-3).view_as(horizon) * dice.log_uniform(3e-3, 0.1, *_EACH_SCENE)
+    openness = ((horizon - seen) / softness).sigmoid() * dice.chance(0.2, *_EACH_SCENE)
+    # Light that has come a long way is purer in colour than the veil before near things.
+    veil = optics.veil.view(-1, *_EACH_COLOR)
+    strongest = veil.amax(3, keepdim=True)
+    color = strongest * (veil / strongest) ** dice.uniform(0.9, 1.8, *_EACH_COLOR)
+    glow = (0.6 * _unevenness(disparity, dice, _EACH_SCENE) + 0.15 * _unevenness(disparity, dice, _EACH_COLOR)).exp()
+    return openness, linear_rgb_to_rgb((color * glow * dice.log_uniform(0.6, 2, *_EACH_SCENE)).clamp(max=1))
+
+
+def _unevenness(like: Tensor, dice: BatchRandom, shape: tuple[int, ...]) -> Tensor:
+    """A random, smooth field of about unit size over the frame of `like`: steepest down it, and bent as a lens's."""
+    down, across = (torch.linspace(-1, 1, length, device=like.device) for length in like.shape[-2:])
+    bend = down[:, None] ** 2 + across**2 - 2 / 3
+    return dice.normal(*shape) * down[:, None] + 0.5 * dice.normal(*shape) * across + 0.6 * dice.normal(*shape) * bend
+
+
+def _as_recorded(views: Tensor, dice: BatchRandom) -> Tensor:
+    """What a camera and its file do to some scenes: tone curves, blotchy, coarse chroma as from JPEG, and 8 bits."""
+    views = torch.where(dice.chance(0.4, *_EACH_SCENE), _developed(views, dice), views)
+    luma = rgb_to_grey(views)
+    size = views.shape[-2], views.shape[-1]
+    chroma = F.avg_pool2d((views - luma).flatten(0, 2), 2, ceil_mode=True).unflatten(0, views.shape[:3])
+    blotches = resize(dice.noise_like(views[..., ::6, ::6]), size=(chroma.shape[-2], chroma.shape[-1]))
+    chroma = chroma + blotches * dice.uniform(0, 0.012, *_EACH_SCENE)
+    coarse = luma + F.interpolate(chroma.flatten(0, 2), size, mode="bilinear").view_as(views)
+    return (255 * torch.where(dice.chance(0.4, *_EACH_SCENE), coarse, views).clamp(0, 1)).round() / 255
+
+
+def _developed(views: Tensor, dice: BatchRandom) -> Tensor:
+    """Real photographs stray from the model: light is uneven, and cameras brighten, and deepen blacks and colours."""
+    color = views.mean((1, 2, 4, 5), keepdim=True)
+    weakness = 1 - color / color.amax(3, keepdim=True).clamp(min=1e-3)  # The weaker a colour, the more it strays.
+    views = views * (0.08 * _unevenness(views, dice, _EACH_COLOR) + 0.08 * dice.normal(*_EACH_COLOR)).exp()
+    glare = dice.uniform(0, 0.2, *_EACH_SCENE) * weakness * _unevenness(views, dice, _EACH_COLOR)
+    views = (views + glare).clamp(min=0)
+    darkest = views.amin((1, 2, 4, 5), keepdim=True)
+    black = darkest * dice.uniform(-0.5, 1.5, *_EACH_SCENE).clamp(0, 1) * dice.uniform(0.7, 1.1, *_EACH_COLOR)
+    brightest = views.amax((1, 2, 4, 5), keepdim=True)
+    views = (views - black) * brightest / (brightest - black).clamp(min=0.15)
+    exposure = (1.1 / brightest.amax(3, keepdim=True).clamp(min=0.3)) ** dice.uniform(0, 0.8, *_EACH_SCENE)
+    views = (exposure * rgb_to_grey(views).lerp(views, dice.uniform(0.9, 1.4, *_EACH_SCENE))).clamp(0, 1)
+    # An S-curve flattens the strongest colour's lights, where the others go on rising, and the weakest one's shadows.
+    return views.lerp(views**2 * (3 - 2 * views), dice.uniform(-0.3, 1, *_EACH_SCENE).clamp(min=0))

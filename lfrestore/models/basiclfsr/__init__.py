@@ -1,0 +1,1 @@
+"""BasicLFSR's three networks, and an adapter for its model files."""

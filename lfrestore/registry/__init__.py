@@ -1,0 +1,1 @@
+"""Models by name: their specs, metadata and listing."""

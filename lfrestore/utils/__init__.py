@@ -1,0 +1,1 @@
+"""Paths, devices, memory and other plumbing that knows nothing of models."""
