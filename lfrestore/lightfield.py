@@ -8,7 +8,7 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
-from .utils.axes import axis_names, central_slices, grid_of_count, in_our_order, only_order, picked
+from .utils.axes import axis_names, central_slices, grid_of_count, index_range, infer_axes, is_uvchw
 
 WHITE_LEVELS = {"uint8": 255, "uint16": 65535}
 _BITS = {"uint8": 8, "int8": 8, "uint16": 16, "int16": 16}
@@ -127,7 +127,7 @@ class LightField:
         if len(before + after) > 4:
             raise IndexError("a LightField is indexed as [u, v, y, x]; for channels, index its data")
         parts = before + [slice(None)] * (4 - len(before + after)) + after
-        u, v, y, x = map(picked, parts, (*self.grid, *self.size), "uvyx")
+        u, v, y, x = map(index_range, parts, (*self.grid, *self.size), "uvyx")
         same_centre = (u[len(u) // 2], v[len(v) // 2]) == (self.grid[0] // 2, self.grid[1] // 2)
         factors = {views.step / pixels.step for views, pixels in ((u, y), (v, x)) if len(views) > 1}
         disparity = None
@@ -200,8 +200,8 @@ def as_light_field(value: LightFieldLike) -> LightField:
     if not isinstance(value, Tensor | np.ndarray):
         raise ValueError(f"expected a LightField, a tensor or an array, got {type(value).__name__}; `load` reads files")
     value = value[0] if value.ndim == 6 and len(value) == 1 else value
-    if not in_our_order(shape := tuple(value.shape)):
-        return LightField.from_array(value, only_order(shape, "LightField.from_array(x, axes)"))
+    if not is_uvchw(shape := tuple(value.shape)):
+        return LightField.from_array(value, infer_axes(shape, "LightField.from_array(x, axes)"))
     if not isinstance(value, Tensor) or value.dtype != torch.float32:
         return LightField.from_array(value)
     light_field = LightField(value)

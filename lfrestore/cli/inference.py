@@ -104,7 +104,7 @@ def disparity(
     Example: lfrestore disparity scenes/cotton -o cotton.pfm --model oacc --views 5x5
     """
     from .. import inference, io, list_models, metrics
-    from ..geometry.distance import in_order, order_of
+    from ..geometry.orientation import consistent_order, reorder_views
     from ..registry import metadata as origin
 
     if Path(out).suffix.lower() != ".pfm":
@@ -121,12 +121,12 @@ def disparity(
     light_field = reading.read(source)
     truth = light_field.true_disparity
     if truth is not None and orientation == "auto":  # The truth says which axis is mirrored, and so sets the sign.
-        order, orientation = order_of(light_field), "keep"
+        order, orientation = consistent_order(light_field), "keep"
         if order.changes:
             warnings.warn(
                 f"{order.description}, so the map is for the corrected order, as the true one is", stacklevel=1
             )
-            light_field = in_order(light_field, order)
+            light_field = reorder_views(light_field, order)
     result = inference.restore(
         light_field, network, device=device, precision=precision, tile=tile, orientation=orientation
     )

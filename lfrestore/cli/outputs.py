@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..utils.paths import as_path, given_name
+from ..utils.paths import as_path, base_name
 from .options import Reading
 
 
@@ -66,7 +66,7 @@ def _photographs(source: Path, alone: bool) -> list[Path]:
 def _names(inputs: list[Path]) -> list[Path]:
     """Name each result after its input, with the folders, or else the suffix, that tell it from its namesakes."""
     paths = [Path(os.path.abspath(source)) for source in inputs]  # noqa: PTH100
-    names = [Path(given_name(path) if path.is_dir() else path.stem) for path in paths]
+    names = [Path(base_name(path) if path.is_dir() else path.stem) for path in paths]
     for group in _namesakes(names):
         folders = [paths[index].parent.parts for index in group]
         shared = len(os.path.commonprefix(folders))  # noqa: RUF071 (of parts, not of letters)

@@ -25,13 +25,13 @@ def view(
     Example: lfrestore view cotton_small cotton_x4 -o cotton.html
     """
     from .. import io, viz
-    from ..utils.paths import given_name
+    from ..utils.paths import base_name
     from ..viz.page import check_page_path
 
     check_page_path(out, overwrite)
     paths = [io.check_source(path) for path in inputs]
     # Folders stay out of a page that may be shared; inputs of one name are told apart by their order.
-    names = [given_name(path) for path in paths]
+    names = [base_name(path) for path in paths]
     labels = [name if names.count(name) == 1 else f"{name} ({number})" for number, name in enumerate(names, 1)]
     named = ({label: reading.read(path)} for label, path in zip(labels, paths, strict=True))
     viz.viewer(*named, megabytes=megabytes).save(out, overwrite=overwrite)

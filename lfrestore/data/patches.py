@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..geometry.distance import disparity_of, in_depth_order
+from ..geometry.disparity import disparity_or_estimate
+from ..geometry.orientation import reorder_by_depth
 from ..io.basiclfsr import settings_of_file
 from ..io.dispatch import read_light_field
 from ..io.options import ReadOptions
@@ -163,8 +164,8 @@ class FileSource:
                 raise ValueError(f"{scene.path} has no complete true disparity to learn from")
             tensors.append((truth.float(), scale))
         elif self.order.spec.task == "underwater":
-            ordered, _ = in_depth_order(light_field)
-            tensors = [(in_model_colors(ordered.data), scale), (disparity_of(ordered), scale)]
+            ordered, _ = reorder_by_depth(light_field)
+            tensors = [(in_model_colors(ordered.data), scale), (disparity_or_estimate(ordered), scale)]
         if may_spill or self.store.has_room(sum(tensor.nbytes for tensor, _ in tensors)):
             self._parts[scene] = [_Part(self.store.keep(tensor), factor) for tensor, factor in tensors]
         return self._parts.get(scene) or [_Part(tensor.detach, factor) for tensor, factor in tensors]

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..geometry.distance import in_other_views
+from ..geometry.disparity import project_disparity
 from ..ops import resize
 from ..ops.color import rgb_to_grey
 from ..ops.tensors import trimmed_range
@@ -77,7 +77,7 @@ def _open_water(disparity: Tensor, grid: torch.Size, optics: Optics, dice: Batch
     from kornia.color import linear_rgb_to_rgb
 
     steps = torch.cartesian_prod(*(torch.arange(count, device=disparity.device) - count // 2 for count in grid))
-    seen = in_other_views(disparity, steps).unflatten(1, grid)[:, :, :, None]
+    seen = project_disparity(disparity, steps).unflatten(1, grid)[:, :, :, None]
     ordered = disparity.flatten(1).sort().values
     horizon = ordered.gather(1, (dice.uniform(0.1, 0.7, 1) * ordered.shape[1]).long()).view(-1, *_EACH_SCENE)
     softness = (ordered[:, -1] - ordered[:, 0] + 1e-3).view_as(horizon) * dice.log_uniform(3e-3, 0.1, *_EACH_SCENE)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..geometry.distance import disparity_of, in_depth_order, in_other_views
+from ..geometry.disparity import disparity_or_estimate, project_disparity
+from ..geometry.orientation import reorder_by_depth
 from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..ops.blur import gaussian_blur
 from ..ops.color import as_rgb
@@ -102,11 +103,11 @@ def add_water(light_field: LightFieldLike, water: Water | str = "II", *, seed: i
     """
     source, water = as_light_field(light_field), Water(water) if isinstance(water, str) else water
     source.check_values()
-    ordered, order = in_depth_order(source)
+    ordered, order = reorder_by_depth(source)
     views = as_rgb(ordered.data)[None]
     optics = optics_of(torch.tensor([JERLOV[water.type]], device=views.device), water)
     with progress_bar("adding water", 1, unit="scene"):
-        wet = apply_water(views, disparity_of(ordered)[None], optics, BatchRandom(seed, 1, views.device))
+        wet = apply_water(views, disparity_or_estimate(ordered)[None], optics, BatchRandom(seed, 1, views.device))
     return replace(source, data=order.undo(wet[0]))
 
 
@@ -136,7 +137,7 @@ def apply_water(views: Tensor, disparity: Tensor, optics: Optics, dice: BatchRan
     output = allocate_views(views.shape, "the output", views.device)
     for u in range(rows):
         steps = torch.tensor([[u - rows // 2, v - columns // 2] for v in range(columns)], device=views.device)
-        seen = in_other_views(disparity, steps)[:, :, None]
+        seen = project_disparity(disparity, steps)[:, :, None]
         # Disparity is linear in the inverse of distance.
         nearness = ((seen - lowest + 5e-3) / (highest - lowest + 1e-2)).clamp(0, 1)
         distance = 1 / torch.lerp(1 / o.far, 1 / o.near, nearness)

@@ -8,7 +8,8 @@ from functools import partial
 from torch import Tensor
 
 from ..data.tasks import get_task
-from ..geometry.distance import mirrored_axes, swept
+from ..geometry.disparity import sweep_central_views
+from ..geometry.orientation import mirrored_axes
 from ..lightfield import LightField
 from ..metrics import HCI_BORDER, ccf, learned_metric, psnr, ssim, uciqe, uiqm
 from ..metrics.fog import FogModel
@@ -60,7 +61,7 @@ def disparity_error(restored: Tensor, reference: Tensor) -> Tensor | None:
     if restored.shape[0] * restored.shape[1] == 1:
         return None
     axes = mirrored_axes(LightField(reference))
-    first, second = (swept(views.flip(axes)) for views in (restored, reference))
+    first, second = (sweep_central_views(views.flip(axes)) for views in (restored, reference))
     border = min(HCI_BORDER, min(first.shape) // 4)
     return (first - second)[border : len(first) - border, border : first.shape[1] - border].abs().mean()
 

@@ -13,8 +13,7 @@ from torch import Tensor
 from ..data.catalog import SceneFile, find_partners, find_scenes
 from ..data.tasks import batch_maker, get_task
 from ..degradations.water import Water
-from ..geometry.distance import order_of
-from ..geometry.orientation import find_order
+from ..geometry.orientation import consistent_order, find_order
 from ..geometry.view_order import ViewOrder
 from ..io.options import ReadOptions
 from ..lightfield import LightField
@@ -174,7 +173,7 @@ def _order_of_views(pair: Pair, contender: EvaluatedModel) -> tuple[ViewOrder, l
     if contender.protocol == "full-frame" and not contender.corrects_order:
         return ViewOrder(), []
     if pair.target.ndim == 2:
-        order = order_of(LightField(pair.views, pair.target))
+        order = consistent_order(LightField(pair.views, pair.target))
     else:
         order = find_order(LightField(pair.views))
     if order.changes and contender.corrects_order:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..ops import warp_to_center
 
-BRIGHTEST = 1.5  # What a gain lifts past this is a hot pixel, and is kept from the model.
+_BRIGHTEST = 1.5  # What a gain lifts past this is a hot pixel, and is kept from the model.
 
 _DARK, _LARGEST_GAIN = 0.25, 2.0**16
 _POOL, _ROUNDS = 4, 8
@@ -23,6 +23,10 @@ class Balance(NamedTuple):
     gain: Tensor
     offset: Tensor
 
+    def apply(self, views: Tensor, gain: float = 1.0) -> Tensor:
+        """Even out (..., U, V, C, H, W) `views` that have been multiplied by `gain` since this was fitted."""
+        return torch.addcmul(gain * self.offset.to(views.device), views, self.gain.to(views.device))
+
 
 def exposure_gain(views: Tensor) -> float:
     """Return the power of two that brings dark (U, V, C, H, W) views up to the range that networks are trained on.
@@ -35,6 +39,11 @@ def exposure_gain(views: Tensor) -> float:
             centre = torch.minimum(centre.narrow(dim, 0, length), centre.narrow(dim, 1, length))
     peak = float(centre.amax())
     return min(2.0 ** math.floor(-math.log2(peak)), _LARGEST_GAIN) if 0 < peak <= _DARK else 1.0
+
+
+def apply_gain(views: Tensor, gain: float) -> Tensor:
+    """Multiply `views` by the result of `exposure_gain`, and clip their hot pixels."""
+    return views if gain == 1 else (views * gain).clamp_(-_BRIGHTEST, _BRIGHTEST)
 
 
 def fit_balance(views: Tensor, disparity: Tensor) -> Balance | None:

@@ -10,10 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..models.plane_sweep import PlaneSweep
 from ..ops.blur import gaussian_blur
 from ..utils.axes import central_slices
 from .parallax import Parallax
+from .plane_sweep import plane_sweep
 from .thumbnails import grey_thumbnails, shrink_factor
 
 _SIDE, _CANDIDATES, _BLOCK = 256, 16, 12
@@ -60,8 +60,8 @@ def likelier_side(views: Tensor, parallax: Parallax) -> int:
     rows, columns = places.shape
     x = grey_thumbnails(views, places[central_slices((rows, columns), (min(rows, 5), min(columns, 5)))], factor)
     x = 0.4 * x[None, :, :, None]
-    sweep = PlaneSweep((low - margin) / factor, (high + margin) / factor, (high - low) / factor / 8, 2, 2)
-    disparity = sweep(x)[:, None]
+    step = (high - low) / factor / 8
+    disparity = plane_sweep(x, (low - margin) / factor, (high + margin) / factor, step, radius=2, reach=2)[:, None]
     sharpness = torch.hypot(*torch.gradient(x[:, x.shape[1] // 2, x.shape[2] // 2], dim=(2, 3)))
     sharpness = sharpness / (F.avg_pool2d(sharpness, 7, 1, 3, count_include_pad=False) + 1e-3) - 1
     top, bottom = F.max_pool2d(disparity, 7, 1, 3), -F.max_pool2d(-disparity, 7, 1, 3)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..geometry.exposure import BRIGHTEST, Balance
+from ..geometry.exposure import Balance, apply_gain
 from ..geometry.view_order import ViewOrder
 from ..ops import resize
 from ..ops.statistics import Place, placing_tile
@@ -60,7 +60,7 @@ class Runner:
         order = self.order or ViewOrder()
         x = order.apply(self._exposed(batch.to(self.device)), 1)
         if self.balance is not None:
-            x = torch.addcmul(self.gain * self.balance.offset.to(self.device), x, self.balance.gain.to(self.device))
+            x = self.balance.apply(x, self.gain)
         x = to_model(x, self.spec)
         with autocast(self.precision, self.device):
             y = mean_over_symmetries(call, x, self.spec) if self.self_ensemble else call(x, 0)
@@ -83,4 +83,4 @@ class Runner:
             raise FloatingPointError(f"the model gave NaN or infinite values in {self.precision}; {advice}")
 
     def _exposed(self, views: Tensor) -> Tensor:
-        return views if self.gain == 1 else (views * self.gain).clamp_(-BRIGHTEST, BRIGHTEST)
+        return apply_gain(views, self.gain)

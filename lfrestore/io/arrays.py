@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from ..lightfield import LightField, bits_of
-from ..utils.axes import CHANNEL_COUNTS, axis_names, grid_of_count, only_order
-from ..utils.memory import allocate_views, check_room
+from ..utils.axes import CHANNEL_COUNTS, axis_names, grid_of_count, infer_axes
+from ..utils.memory import allocate_views, check_free_memory
 from .options import ReadOptions, named
 from .values import scale_into, white_level
 
@@ -61,7 +61,7 @@ def load_array(path: Path, array: StoredArray, options: ReadOptions) -> LightFie
 def read_views(path: Path, array: StoredArray, options: ReadOptions, by_convention: bool = False) -> LightField:
     white_level(array.dtype, options.peak, path)
     with named(path):
-        order = options.axes or array.axes or only_order(array.shape, "axes= (--axes)", by_convention)
+        order = options.axes or array.axes or infer_axes(array.shape, "axes= (--axes)", by_convention)
         names = axis_names(order, array.shape)
         lengths = dict(zip(names, array.shape, strict=True))
         grid = grid_of_count(lengths["n"], options.grid) if "n" in names else (lengths["u"], lengths["v"])
@@ -70,7 +70,7 @@ def read_views(path: Path, array: StoredArray, options: ReadOptions, by_conventi
     rows, columns = options.window(grid, path)
     channels = 3 if lengths.get("c", 1) >= 3 else 1
     if array.whole:
-        check_room(math.prod(array.shape) * array.dtype.itemsize, str(path), "save it in parts")
+        check_free_memory(math.prod(array.shape) * array.dtype.itemsize, str(path), "save it in parts")
     shape = (rows.stop - rows.start, columns.stop - columns.start, channels, lengths["h"], lengths["w"])
     data = allocate_views(shape, str(path))
 

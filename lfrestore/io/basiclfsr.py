@@ -15,7 +15,7 @@ from ..lightfield import LightField
 from ..ops import resize, rgb_to_ycbcr, to_mosaic, ycbcr_to_rgb
 from ..ops.color import as_rgb, luma_to_grey
 from ..ops.tensors import cropped_to_multiple
-from ..utils.memory import check_room
+from ..utils.memory import check_free_memory
 from ..utils.suggest import unknown_name
 from .arrays import StoredArray
 from .hdf5 import write_hdf5
@@ -57,7 +57,7 @@ def load_generated(
         stored = arrays[name]
         if len(stored.shape) != dimensions or stored.shape[:-2] not in ((), (2,)):
             raise ValueError(f"{path}: {name} has shape {stored.shape}, which is not that of BasicLFSR's mosaics")
-        check_room(2 * stored.dtype.itemsize * math.prod(stored.shape), str(path), "crop the frame")
+        check_free_memory(2 * stored.dtype.itemsize * math.prod(stored.shape), str(path), "crop the frame")
         planes = stored.read(()).reshape(-1, *stored.shape[-2:]).swapaxes(1, 2)
         given = replace(options, peak=None)
         return torch.cat([unpack(path, plane[None], "mosaic", (grid[0], grid[1]), given).data for plane in planes], 2)

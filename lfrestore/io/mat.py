@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from ..lightfield import LightField
-from ..utils.memory import check_room
+from ..utils.memory import check_free_memory
 from .arrays import USUAL_KEY, StoredArray, load_arrays, usual_arrays
 from .hdf5 import opened_hdf5, write_off_main_thread
 from .options import ReadOptions, damage_reported
@@ -38,7 +38,7 @@ def load_mat(path: Path, options: ReadOptions) -> LightField:
     arrays = {entry[0]: stored(*entry) for entry in variables if entry[2] in _NUMBERS}
     structs = [name for name, _, kind in variables if kind == "struct"]
     if structs and (options.key or USUAL_KEY) not in arrays:  # Their fields show only once they are decoded.
-        check_room(path.stat().st_size, str(path), "save it in parts")
+        check_free_memory(path.stat().st_size, str(path), "save it in parts")
         with damage_reported(path, "a MATLAB"):
             decoded = scipy.io.loadmat(str(path), variable_names=structs, mat_dtype=True)
             arrays.update(field for name in structs for field in _fields(name, decoded[name]))
@@ -59,7 +59,7 @@ def _fields(name: str, value: object) -> Iterator[tuple[str, StoredArray]]:
 def save_mat(light_field: LightField, path: Path, layout: str | None, overwrite: bool) -> None:
     """As v5, which SciPy reads too, unless v7.3 is asked for or the views are too large for v5."""
     arrays = usual_arrays(light_field)
-    check_room(light_field.data.nbytes, "a copy in MATLAB's order", "write an .h5 file")
+    check_free_memory(light_field.data.nbytes, "a copy in MATLAB's order", "write an .h5 file")
     by_column = np.empty(arrays[USUAL_KEY].shape, np.float32, order="F")
     by_bands(np.copyto, *(np.moveaxis(views, -1, 2) for views in (by_column, arrays[USUAL_KEY])))
     arrays[USUAL_KEY] = by_column

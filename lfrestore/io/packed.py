@@ -10,7 +10,7 @@ import numpy as np
 
 from ..lightfield import LightField
 from ..ops import from_macropixel, from_mosaic, to_macropixel, to_mosaic
-from ..utils.axes import in_our_order
+from ..utils.axes import is_uvchw
 from ..utils.paths import atomic_file
 from .arrays import StoredArray, read_views
 from .image import Levels, is_tiff, read_levels, write_image
@@ -118,7 +118,7 @@ def _load_stack(path: Path, tiff: Tiff, options: ReadOptions) -> LightField:
                 "pass grid=(U, V) (--grid UxV)"
             )
         array = _in_memory(tiff.images, "n c h w")
-    elif options.axes is None and in_our_order(tiff.images.shape):
+    elif options.axes is None and is_uvchw(tiff.images.shape):
         array = _in_memory(tiff.images, "u v c h w")
     else:
         array = _in_memory(tiff.stored, None)

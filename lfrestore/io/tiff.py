@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..utils.memory import check_room
+from ..utils.memory import check_free_memory
 from .options import damage_reported
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def read_tiff(path: Path) -> Tiff:
         page, axes = parts[0].keyframe, _axes(parts[0])
         if len({(part.keyframe.shape, part.dtype) for part in parts}) > 1:
             raise ValueError("its pages differ in size or type")
-        check_room(sum(part.nbytes for part in parts), str(path), "save it in parts")
+        check_free_memory(sum(part.nbytes for part in parts), str(path), "save it in parts")
         stored = parts[0].asarray()
         if len(parts) > 1:  # Pages that were appended one by one.
             axes = "I" + axes[-page.ndim :]

@@ -19,12 +19,12 @@ _OTHER_ORDERS = {
 }
 
 
-def in_our_order(shape: tuple[int, ...]) -> bool:
+def is_uvchw(shape: tuple[int, ...]) -> bool:
     """Whether it can be (U, V, C, H, W), and is no (H, W, U, V, C) with a grid of three rows."""
     return len(shape) == 5 and shape[2] in (1, 3) and max(shape[:2]) <= max(_WIDEST_GRID, min(shape[3:]))
 
 
-def only_order(shape: tuple[int, ...], advice: str, by_convention: bool = False) -> str:
+def infer_axes(shape: tuple[int, ...], advice: str, by_convention: bool = False) -> str:
     """The one usual order in which `shape` has a possible channel count, and views no smaller than their grid."""
 
     def fits(order: str, widest: int = 0) -> bool:
@@ -90,7 +90,7 @@ def parse_grid(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def picked(index: object, length: int, axis: str) -> range:
+def index_range(index: object, length: int, axis: str) -> range:
     """The places along an axis that a whole number or a slice stands for."""
     if not isinstance(index, int | np.integer | slice):
         raise TypeError(f"a LightField takes whole numbers and slices, got {type(index).__name__}; index its data")

@@ -56,7 +56,7 @@ def _room_in_cgroups() -> Iterator[int]:
                 yield max(0, room)
 
 
-def check_room(needed: int, what: str, advice: str, device: torch.device = CPU) -> None:
+def check_free_memory(needed: int, what: str, advice: str, device: torch.device = CPU) -> None:
     if needed > 0.9 * (available := available_bytes(device)):
         raise MemoryError(
             f"{what} needs {needed / 1e9:.1f} GB, past the limit of 90% of the {available / 1e9:.1f} GB that are free; "
@@ -66,7 +66,7 @@ def check_room(needed: int, what: str, advice: str, device: torch.device = CPU) 
 
 def allocate_views(shape: Sequence[int], what: str, device: torch.device = CPU) -> torch.Tensor:
     """An empty float32 tensor, refused at once if filling it would exhaust the memory."""
-    check_room(
+    check_free_memory(
         4 * math.prod(shape), what, "take fewer views with views=(U, V) (--views UxV), or crop the frame", device
     )
     return empty(shape, torch.float32, device)

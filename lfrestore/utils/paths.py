@@ -19,7 +19,7 @@ def as_path(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def given_name(path: Path) -> str:
+def base_name(path: Path) -> str:
     """The last part of a path, even of "." or "..". A link keeps its own name."""
     return Path(os.path.abspath(path)).name  # noqa: PTH100
 

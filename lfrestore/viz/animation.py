@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from PIL import Image
 
-from ..geometry.distance import in_order, order_of
+from ..geometry.orientation import consistent_order, reorder_views
 from ..lightfield import LightFieldLike, as_light_field
 from ..utils.paths import PathLike, as_path, atomic_file, check_writable
 from ..utils.progress import progress_bar
@@ -42,7 +42,7 @@ def animate(
     if motion == "orbit":
         frames = [source.data[place] for place in _orbit(*source.grid)]
     else:
-        source, frames = in_order(source, order_of(source)), []
+        source, frames = reorder_views(source, consistent_order(source)), []
         with progress_bar("focusing", _FOCUS_STEPS, unit="frame") as bar:
             for disparity in through_focus(source, _FOCUS_STEPS):
                 frames.append(focused(source, disparity, None))

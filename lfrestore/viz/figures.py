@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from .. import ops
-from ..geometry.distance import disparity_of, in_order, order_of
+from ..geometry.disparity import disparity_or_estimate
+from ..geometry.orientation import consistent_order, reorder_views
 from ..inference import restore
 from ..lightfield import LightField, LightFieldLike, as_disparity_map, as_light_field
 from ..metrics import HCI_BORDER, badpix, mse_x100
@@ -69,7 +70,7 @@ def refocused(
 ) -> "Figure":
     """`ops.refocus` at each of the `disparities`: by default a low, a middling and a high one."""
     source = as_light_field(light_field)
-    source = in_order(source, order_of(source))
+    source = reorder_views(source, consistent_order(source))
     chosen = through_focus(source, 3) if disparities is None else torch.as_tensor(disparities).flatten().tolist()
     if not chosen:
         raise ValueError("expected at least one disparity to focus at")
@@ -95,8 +96,8 @@ def disparity_map(disparity: LightFieldLike, truth: LightFieldLike | None = None
 def occlusion_maps(light_field: LightFieldLike) -> "Figure":
     """`ops.occlusion_maps` for every view, from the light field's own or estimated disparity. Dark is hidden."""
     source = as_light_field(light_field)
-    source = in_order(source, order := order_of(source))
-    maps = order.undo(ops.occlusion_maps(source.data[None], disparity_of(source)[None])[0])
+    source = reorder_views(source, order := consistent_order(source))
+    maps = order.undo(ops.occlusion_maps(source.data[None], disparity_or_estimate(source)[None])[0])
     return _grid(maps, "agreement with the centre view", cmap="gray", vmin=0.5, vmax=1)
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..geometry.distance import disparity_of
+from ..geometry.disparity import disparity_or_estimate
 from ..lightfield import LightField
 from ..ops import refocus
 from ..ops.tensors import known_range
@@ -11,7 +11,7 @@ from ..ops.tensors import known_range
 
 def through_focus(light_field: LightField, count: int) -> list[float]:
     """Disparities from the scene's low ones to its high ones."""
-    return torch.linspace(*known_range(disparity_of(light_field), 12), count).tolist()
+    return torch.linspace(*known_range(disparity_or_estimate(light_field), 12), count).tolist()
 
 
 @torch.no_grad()

@@ -13,7 +13,7 @@ import lfrestore as lfr
 from lfrestore import metrics, ops
 from lfrestore.data import SceneSettings, Water, add_water, render_scenes
 from lfrestore.evaluation import metric_sets
-from lfrestore.geometry.distance import in_other_views
+from lfrestore.geometry.disparity import project_disparity
 from lfrestore.ops.blur import gaussian_blur
 
 CALM = {"blur": 0, "particles": 0, "noise": 0}
@@ -61,7 +61,7 @@ def test_the_ocean_is_blue_the_coast_green_and_far_things_fade_into_the_veil():
 
 def test_other_views_get_the_renderers_own_disparity(rendered):
     steps = torch.cartesian_prod(torch.arange(3) - 1, torch.arange(4) - 2)
-    errors = (in_other_views(rendered.center_disparity, steps) - rendered.disparity.flatten(1, 2)).abs()
+    errors = (project_disparity(rendered.center_disparity, steps) - rendered.disparity.flatten(1, 2)).abs()
     unmoved = (rendered.center_disparity[:, None] - rendered.disparity.flatten(1, 2)).abs()
     assert (errors > 0.1).float().mean() < 0.5 * (unmoved > 0.1).float().mean()
 
