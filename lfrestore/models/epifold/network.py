@@ -32,6 +32,10 @@ class _Network(nn.Module):
         self.folds = nn.ModuleList(
             EPIFold(channels, hidden, shared, ("vw", "uh")[n % 2], SIDE, last=n == folds - 1) for n in range(folds)
         )
+        # Folds do little within one view, and sharp edges need that. These come first, midway and last.
+        self.refine = nn.ModuleList(
+            PlaneConv(channels, channels, bias=False, activation="leaky_relu") for _ in range(3)
+        )
         self.head = PlaneConv(channels, outputs, bias=False)
         self.head.weight.data.div_(10)
         self.spec = ModelSpec(
@@ -67,8 +71,11 @@ class _Network(nn.Module):
         mask = present if is_transformed() or (self.training and not x.is_cpu) or not present.all() else None
         if mask is not None:
             features = features * mask[..., None, None, None].to(features.dtype)
-        for fold in self.folds:
-            features, shared = fold(features, shared, mask)
+        midway = (len(self.folds) + 2) // 2
+        for refine, folds in zip(self.refine, (range(midway), range(midway, len(self.folds)), ()), strict=True):
+            features = refine(features, features)
+            for index in folds:
+                features, shared = self.folds[index](features, shared, mask)
         return features
 
 
