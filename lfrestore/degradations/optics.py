@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.resize import cubic
+from ..ops.bicubic import cubic
 from ..ops.tensors import mirrored_indices
 from ..utils.random import BatchRandom
 

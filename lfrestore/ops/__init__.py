@@ -1,6 +1,7 @@
 """Differentiable light-field operations on (B, U, V, C, H, W) tensors."""
 
 from .attention import AngularSelfAttention, angular_self_attention
+from .bicubic import resize
 from .color import rgb_to_luma, rgb_to_ycbcr, ycbcr_to_rgb
 from .conv import PlaneConv, plane_conv
 from .cost import cost_volume
@@ -9,7 +10,6 @@ from .fold import EPIFold
 from .layers import ConvFeedForward, ConvStack, MultiPatternConv, SASepConv
 from .reconstruction import Reconstructor, reconstruct
 from .reshape import from_epi, from_macropixel, from_mosaic, to_epi, to_macropixel, to_mosaic
-from .resize import resize
 from .statistics import frame_mean
 from .transformer import EPITransformer
 from .tucker import tucker_core, tucker_factors
