@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import data, degradations, evaluation, io, losses, metrics, models, ops, viz
-    from .data import register_task
+    from . import data, degradations, evaluation, io, losses, metrics, models, ops, tasks, viz
+    from .degradations import Degradation, degrade
     from .evaluation import evaluate
     from .inference import OrientationWarning, restore, survey
     from .inference.exporting import export
@@ -14,17 +14,21 @@ if TYPE_CHECKING:
     from .registry.listing import list_models
     from .registry.models import create_model, load_model, register_model, save_model
     from .registry.spec import ModelSpec
+    from .tasks import Task, register_task
     from .training import train
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Degradation",
     "LightField",
     "ModelSpec",
     "OrientationWarning",
+    "Task",
     "create_model",
     "data",
     "degradations",
+    "degrade",
     "evaluate",
     "evaluation",
     "export",
@@ -42,23 +46,27 @@ __all__ = [
     "save",
     "save_model",
     "survey",
+    "tasks",
     "train",
     "viz",
 ]
 
 # Names resolve on first use, so that `import lfrestore` and `lfrestore --help` load no heavy library.
 _HOMES = {
+    "Degradation": "degradations",
     "LightField": "lightfield",
     "ModelSpec": "registry.spec",
     "OrientationWarning": "inference",
+    "Task": "tasks",
     "create_model": "registry.models",
+    "degrade": "degradations",
     "evaluate": "evaluation",
     "export": "inference.exporting",
     "list_models": "registry.listing",
     "load": "io",
     "load_model": "registry.models",
     "register_model": "registry.models",
-    "register_task": "data",
+    "register_task": "tasks",
     "restore": "inference",
     "save": "io",
     "save_model": "registry.models",

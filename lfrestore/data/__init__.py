@@ -1,11 +1,11 @@
 """Data sets, tasks, and synthetic light fields."""
 
 from ..degradations.water import Water, add_water
+from ..tasks import Clean, register_task
 from .catalog import SceneFile, find_scenes
 from .synthetic.example import example_scene
 from .synthetic.renderer import Scenes, SceneSettings, render_scenes
 from .synthetic.textures import texture_bank
-from .tasks import Clean, register_task
 
 __all__ = [
     "Clean",

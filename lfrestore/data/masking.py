@@ -2,8 +2,8 @@
 
 import torch
 
+from ..tasks import Batch
 from ..utils.random import BatchRandom
-from .tasks import Batch
 
 _CORNER_SHARE = 0.2
 

@@ -21,13 +21,13 @@ from ..io.options import ReadOptions
 from ..ops import rgb_to_luma
 from ..ops.color import as_rgb
 from ..ops.symmetry import transform, usable_symmetries
+from ..tasks import Batch, Clean
 from ..utils.axes import central_slices
 from ..utils.progress import progress_bar
 from ..utils.random import BatchRandom
 from .cache import SceneCache
 from .catalog import SceneFile, find_partners, find_scenes
 from .sources import Grid, SampleSpec, half_reversed
-from .tasks import Batch, Clean
 
 
 class _Part(NamedTuple):

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from ..registry.spec import ModelSpec
+from ..tasks import Batch, Clean, get_task
 from ..utils.random import BatchRandom
 from .synthetic.renderer import Scenes, SceneSettings, render
-from .tasks import Batch, Clean, batch_maker
 
 Grid = tuple[int, int]
 
@@ -36,7 +36,7 @@ class SampleSpec:
 
     @property
     def make_batch(self) -> Callable[[Clean], Batch]:
-        return self.degradation or batch_maker(self.spec.task)
+        return self.degradation or get_task(self.spec.task).batch_maker(self.scale)
 
     @property
     def scale(self) -> int:

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from ..ops.color import as_rgb
-from ..ops.tensors import check_light_field, cropped_to_multiple
+from ..ops.tensors import cropped_to_multiple
 from ..utils.random import BatchRandom
+from .base import Degradation
 from .optics import blur_and_downsample, rim_distance, smear_diagonally, vignetting
 from .sensor import sensor_noise
 
@@ -23,7 +24,7 @@ class Exposure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Camera:
+class Camera(Degradation):
     """Simulate a decoded capture, with another random camera for each scene.
 
     `y = jpeg(tone(linear(downsample(blur(g·x))) + decode(noise + defects)))`, where `g` darkens and tints views towards
@@ -38,8 +39,12 @@ class Camera:
         vignetting: the share of scenes whose views darken, blur and change colour towards the rim.
         jpeg: the share of scenes that are compressed, at a quality from 50 to 98.
 
-    >>> Camera(scale=2)(torch.rand(2, 3, 5, 3, 16, 12), seed=1).shape
-    torch.Size([2, 3, 5, 3, 8, 6])
+    Raises:
+        ValueError: a range falls, the noise is not positive, or a share lies outside 0 to 1.
+
+    Example:
+        >>> Camera(scale=2)(torch.rand(2, 3, 5, 3, 16, 12), seed=1).shape
+        torch.Size([2, 3, 5, 3, 8, 6])
     """
 
     scale: int = 1
@@ -55,12 +60,10 @@ class Camera:
         if not all(0 <= share <= 1 for share in (self.defects, self.vignetting, self.jpeg)):
             raise ValueError(f"defects, vignetting and jpeg are shares from 0 to 1, got {self}")
 
-    def __call__(self, views: Tensor, seed: int = 0) -> Tensor:
-        """Degrade (B, U, V, C, H, W) `views`, RGB or grey, in [0, 1]."""
-        check_light_field(views, "Camera")
-        dice = BatchRandom(seed, len(views), views.device)
-        exposure = self.expose(as_rgb(cropped_to_multiple(views, self.scale)).float(), dice)
-        captured = self.compress(self.sense(exposure.blurred, dice), dice)
+    def apply(self, views: Tensor, random: BatchRandom, disparity: Tensor | None) -> Tensor:
+        """Capture (B, U, V, C, H, W) `views`, RGB or grey, cropped to a multiple of the scale."""
+        exposure = self.expose(as_rgb(cropped_to_multiple(views, self.scale)).float(), random)
+        captured = self.compress(self.sense(exposure.blurred, random), random)
         return (captured if views.shape[3] == 3 else captured.mean(3, keepdim=True)).to(views.dtype)
 
     def expose(self, views: Tensor, dice: BatchRandom) -> Exposure:

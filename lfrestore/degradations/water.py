@@ -1,26 +1,22 @@
-"""Simulated water, after Akkaynak and Treibitz's revised model of image formation (CVPR 2018).
-
-In linear light, a view is `J·E·exp(-β_D·z) + B·(1 - exp(-β_B·z))`: the scene under the light E that reaches its depth,
-dimmed over its distance z, behind a veil B of backscatter. The two coefficients differ, and depend on wavelength.
-"""
+"""Simulated water."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..geometry.disparity import disparity_or_estimate, project_disparity
-from ..geometry.orientation import reorder_by_depth
-from ..lightfield import LightField, LightFieldLike, as_light_field
+from ..lightfield import LightField, LightFieldLike
 from ..ops.blur import gaussian_blur
 from ..ops.color import as_rgb
 from ..ops.tensors import trimmed_range
 from ..utils.memory import allocate_views
-from ..utils.progress import progress_bar
 from ..utils.random import BatchRandom
 from ..utils.suggest import unknown_name
+from .base import Degradation
+from .degrading import degrade
 
 # Downwelling attenuation per metre at 600, 525 and 450 nm: Jerlov, Marine Optics (1976), Table XXVII.
 JERLOV = {
@@ -41,8 +37,12 @@ _MOST_PARTICLES = 1e-3
 
 
 @dataclass(frozen=True)
-class Water:
-    """A body of water, and a camera in it.
+class Water(Degradation):
+    """Put a scene under water, after Akkaynak and Treibitz's revised model of image formation (CVPR 2018).
+
+    In linear light, `y = x·E·exp(-β_D·z) + B·(1 - exp(-β_B·z))`: the scene under the light E that reaches its depth,
+    dimmed over its distance z, behind a veil B of backscatter. The two coefficients differ, and depend on wavelength.
+    Distance comes from the disparity, which is estimated where it is not known. The result is RGB.
 
     Attributes:
         type: Jerlov's: I, IA, IB, II and III in the ocean, and 1C to 9C by the coast. "ocean" is II and "coastal" 3C.
@@ -52,7 +52,16 @@ class Water:
         blur: the share of the light scattered on its way that still reaches the camera, blurred.
         particles: for each pixel, up to 0.001.
         noise: the standard deviation at white, in linear light.
+
+    Raises:
+        ValueError: the type is unknown, or an amount is out of its range.
+
+    Example:
+        >>> degrade(torch.rand(3, 5, 1, 16, 24), Water("coastal", depth=6))
+        LightField(3x5 views of 16x24, RGB, cpu)
     """
+
+    needs_disparity = True
 
     type: str = "II"
     depth: float | None = None
@@ -75,6 +84,14 @@ class Water:
                 f"expected 0 < near <= far, no negative amount, blur <= 1 and particles <= 0.001; got {self}"
             )
 
+    def apply(self, views: Tensor, random: BatchRandom, disparity: Tensor | None) -> Tensor:
+        """Put (B, U, V, C, H, W) `views` under water. Higher values of their (B, H, W) `disparity` are nearer."""
+        scenes = as_rgb(views).float()
+        if disparity is None:
+            disparity = torch.stack([disparity_or_estimate(LightField(scene)) for scene in scenes])
+        rates = torch.tensor([JERLOV[self.type]] * len(views), device=views.device)
+        return apply_water(scenes, disparity, optics_of(rates, self), random).to(views.dtype)
+
 
 class Optics(NamedTuple):
     """Each scene's water and camera, as (B, 3) for each colour or (B, 1)."""
@@ -93,22 +110,16 @@ class Optics(NamedTuple):
 
 
 def add_water(light_field: LightFieldLike, water: Water | str = "II", *, seed: int = 0) -> LightField:
-    """The scene as if under `water`, in RGB, with its own disparity or else an estimated one for distance.
+    """Put a light field under `water`, which may be the name of a type. This is `degrade` with a `Water`.
 
     The views may be in any order that `restore` corrects. The higher disparities are taken as the nearer, unless
     occlusions clearly say otherwise. A single view without a disparity lies at one middling distance.
 
-    >>> add_water(torch.rand(3, 5, 3, 16, 24), "coastal")
-    LightField(3x5 views of 16x24, RGB, cpu)
+    Example:
+        >>> add_water(torch.rand(3, 5, 3, 16, 24), "coastal")
+        LightField(3x5 views of 16x24, RGB, cpu)
     """
-    source, water = as_light_field(light_field), Water(water) if isinstance(water, str) else water
-    source.check_values()
-    ordered, order = reorder_by_depth(source)
-    views = as_rgb(ordered.data)[None]
-    optics = optics_of(torch.tensor([JERLOV[water.type]], device=views.device), water)
-    with progress_bar("adding water", 1, unit="scene"):
-        wet = apply_water(views, disparity_or_estimate(ordered)[None], optics, BatchRandom(seed, 1, views.device))
-    return replace(source, data=order.undo(wet[0]))
+    return degrade(light_field, Water(water) if isinstance(water, str) else water, seed=seed)
 
 
 def optics_of(rates: Tensor, water: Water) -> Optics:

@@ -7,12 +7,12 @@ from functools import partial
 
 from torch import Tensor
 
-from ..data.tasks import get_task
 from ..geometry.disparity import sweep_central_views
 from ..geometry.orientation import mirrored_axes
 from ..lightfield import LightField
 from ..metrics import HCI_BORDER, ccf, learned_metric, psnr, ssim, uciqe, uiqm
 from ..metrics.fog import FogModel
+from ..tasks import get_task
 from ..utils.suggest import unknown_name
 
 # It gives None for a scene that it does not apply to.

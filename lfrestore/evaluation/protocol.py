@@ -8,7 +8,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..data.tasks import Clean, batch_maker
 from ..degradations.water import Water, add_water
 from ..geometry.exposure import exposure_gain
 from ..geometry.orientation import find_order
@@ -27,6 +26,7 @@ from ..ops.color import as_rgb
 from ..ops.tensors import cropped_to_multiple
 from ..registry.metadata import unwrapped
 from ..registry.spec import BASICLFSR_MARGIN, BASICLFSR_PATCH, ModelSpec
+from ..tasks import Clean, get_task
 from ..utils.random import BatchRandom
 from ..utils.suggest import unknown_name
 
@@ -78,7 +78,7 @@ def read_pair(
     elif task == "super_resolution" and (low := stored_low_resolution(path, options)) is not None:
         views, target = low.data, scene.data
     else:
-        make_batch = batch_maker(task)
+        make_batch = get_task(task).batch_maker(scale)
         with named(path):
             multiple = math.lcm(SIZE_MULTIPLE, scale) if task == "super_resolution" else scale
             clean = cropped_to_multiple(scene.data, multiple)[None]

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from ..data.catalog import SceneFile, find_partners, find_scenes
-from ..data.tasks import batch_maker, get_task
 from ..degradations.water import Water
 from ..geometry.orientation import consistent_order, find_order
 from ..geometry.view_order import ViewOrder
 from ..io.options import ReadOptions
 from ..lightfield import LightField
 from ..registry.metadata import count_parameters, weights_of
+from ..tasks import get_task
 from ..utils.errors import USER_ERRORS
 from ..utils.memory import memory_errors
 from ..utils.paths import PathLike
@@ -55,7 +55,7 @@ class SceneSet:
     ) -> "SceneSet":
         task, scale = ready[0].spec.task, ready[0].spec.scale or 1
         if reference is None:
-            batch_maker(task)  # Refused once, and not for each scene.
+            get_task(task).batch_maker(scale)  # Refused once, and not for each scene.
         if reference is not None and task == "disparity":
             raise ValueError("a true disparity is read from beside the views; leave reference= (--reference) out")
         views = views or next((each.spec.grid for each in ready if each.spec.grid), None)

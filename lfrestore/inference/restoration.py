@@ -15,11 +15,11 @@ from ..registry.models import create_model, is_weights_file, load_model
 from ..registry.precision import precision_for
 from ..registry.spec import ModelSpec
 from ..utils.devices import choose_device
+from ..utils.generators import PrivateGenerators
 from ..utils.memory import memory_errors
 from ..utils.paths import PathLike
 from ..utils.suggest import unknown_name
 from .disparity import estimate_disparity
-from .noise import PrivateGenerators
 from .tiled_runner import TiledRunner, eval_mode
 from .tiling import measure_scale
 

@@ -18,9 +18,9 @@ from ..ops.chunks import limiting_pieces
 from ..ops.statistics import supplying_frame_means
 from ..ops.tensors import mirrored_indices
 from ..registry.metadata import unwrapped
+from ..utils.generators import PrivateGenerators, may_draw_noise
 from ..utils.memory import allocate_views, available_bytes, is_out_of_memory, keep_freed_memory
 from ..utils.progress import progress_bar
-from .noise import PrivateGenerators, may_draw_noise
 from .runner import Runner
 from .statistics import estimate_frame_means, exact_frame_means
 from .tiling import SMALLEST_TILE, Span, choose_tile, may_change_result, piece_values, plan_tiles

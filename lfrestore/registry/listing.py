@@ -4,14 +4,13 @@ import statistics
 import warnings
 from typing import Any
 
+from ..tasks import get_task
 from ..utils.devices import seeded
 from ..utils.memory import CPU
-from ..utils.suggest import unknown_name
 from ..utils.tables import Table
 from ..weights import WeightsRecord, shipped_weights
 from .metadata import count_parameters
 from .models import create_model, free_arguments, registered_names, takes_argument, task_of
-from .spec import TASKS
 
 _SCORES = {"psnr": "{:.2f} dB", "badpix": "BadPix {:.2f}%"}
 _WHICH_PSNR = "PSNR is the mean over views: on luma for super-resolution, and on RGB otherwise."
@@ -40,8 +39,8 @@ def list_models(task: str | None = None, *, pretrained: bool = False) -> ModelLi
     ['oacc', 'plane_sweep']
     """
     names = registered_names()
-    if task is not None and task not in TASKS:
-        raise unknown_name("task", task, TASKS)
+    if task is not None:
+        get_task(task)  # Refuses an unknown one.
     return ModelList(n for n in names if task in (None, task_of(n)) and (not pretrained or shipped_weights(n)))
 
 

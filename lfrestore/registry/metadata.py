@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 from torch import nn
 
+from ..tasks import get_task
 from ..weights import WeightsRecord
 from .spec import ModelSpec
 
@@ -142,7 +143,7 @@ def spec_of(model: nn.Module) -> ModelSpec:
     if origin is None:
         return ModelSpec()
     scale = origin.arguments.get("scale")
-    takes_scale = origin.spec.scale is None and origin.spec.task == "super_resolution" and isinstance(scale, int)
+    takes_scale = origin.spec.scale is None and get_task(origin.spec.task).upsamples and isinstance(scale, int)
     return replace(origin.spec, scale=scale) if takes_scale else origin.spec
 
 

@@ -7,10 +7,11 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
-Color = Literal["luma", "rgb", "any"]
+from ..tasks import get_task, task_names
+from ..tasks.base import Color
+
 Precision = Literal["fp32", "fp16", "bf16"]
 
-TASKS = ["super_resolution", "disparity", "underwater", "paired"]  # `register_task` adds to them.
 BASICLFSR_PATCH, BASICLFSR_MARGIN = 32, 8
 
 
@@ -59,10 +60,10 @@ class ModelSpec:
     disparity_range: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
-        if self.task not in TASKS:
-            raise ValueError(f"task must be one of {', '.join(TASKS)}, or from register_task; got {self.task!r}")
+        if self.task not in (names := task_names()):
+            raise ValueError(f"task must be one of {', '.join(names)}, or from register_task; got {self.task!r}")
         if self.color is None:
-            object.__setattr__(self, "color", "luma" if self.task in ("super_resolution", "disparity") else "rgb")
+            object.__setattr__(self, "color", get_task(self.task).color)
         if self.color not in get_args(Color):
             raise ValueError(f"color must be one of {', '.join(get_args(Color))}; got {self.color!r}")
         if not self.precisions or not set(self.precisions) <= set(get_args(Precision)):
@@ -97,11 +98,11 @@ class ModelSpec:
         rescaled = (low, high) != (0, 1)
         y = model(x * (high - low) + low if rescaled else x)
         scale = self.scale or max(1, y.shape[-1] // x.shape[-1])
-        leading = x.shape[:1] if self.task == "disparity" else x.shape[:4]
-        expected = (*leading, x.shape[-2] * scale, x.shape[-1] * scale)
+        task = get_task(self.task)
+        expected = task.output_shape(x.shape, scale)
         if y.shape != expected:
             raise ValueError(
                 f"a {self.task} model must turn shape {tuple(x.shape)} into {expected}, got {tuple(y.shape)}"
             )
         y = y[..., : height * scale, : width * scale].to(x.dtype)
-        return (y - low) / (high - low) if rescaled and self.task != "disparity" else y
+        return (y - low) / (high - low) if rescaled and task.outputs_views else y

@@ -11,15 +11,15 @@ import numpy as np
 
 from ..data import texture_bank
 from ..data.cache import SceneCache
-from ..data.captures import random_capture
 from ..data.masking import drop_views
 from ..data.patches import FileSource
 from ..data.sources import Grid, RenderedSource, SampleSpec
 from ..data.synthetic.pool import ScenePool
 from ..data.synthetic.renderer import Scenes
-from ..data.tasks import Batch
 from ..ops.symmetry import usable_symmetries
 from ..registry.spec import ModelSpec
+from ..tasks import Batch
+from ..tasks.captures import random_capture
 from ..utils.axes import parse_grid
 from ..utils.paths import as_path
 from ..utils.random import BatchRandom

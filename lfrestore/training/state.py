@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..data.tasks import Batch, Score, get_task
 from ..losses import rmse_loss
 from ..registry.spec import ModelSpec
+from ..tasks import Batch, Score, get_task
 from ..utils.devices import autocast
 from .distributed import DistributedContext
 from .muon import step_matrices_in_batches

@@ -14,12 +14,12 @@ from torch import nn
 from tqdm.auto import tqdm
 
 from ..checkpoints import is_checkpoint, load_checkpoint, read_checkpoint
-from ..data.tasks import Score
 from ..inference.tiled_runner import eval_mode
 from ..inference.tiling import measure_scale
 from ..registry.metadata import describe_any, name_of, note_weights, spec_of, unwrapped, weights_of
 from ..registry.models import create_model
 from ..registry.spec import ModelSpec
+from ..tasks import Score
 from ..utils.axes import parse_grid
 from ..utils.devices import choose_precision, seeded
 from ..utils.memory import memory_errors

@@ -12,7 +12,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.catalog import is_in_test_split
-from ..data.tasks import Score, get_task
 from ..degradations.water import Water
 from ..evaluation.protocol import EvaluatedModel
 from ..evaluation.report import ScoreWarning, remark_lines
@@ -22,6 +21,7 @@ from ..inference.tiled_runner import eval_mode
 from ..metrics import psnr
 from ..metrics.full_reference import allow_any_scale
 from ..registry.spec import ModelSpec
+from ..tasks import Score, get_task
 from ..utils.devices import autocast
 from ..viz import error_map, side_by_side
 from .distributed import DistributedContext

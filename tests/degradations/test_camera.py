@@ -4,10 +4,10 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 from lfrestore import ops
-from lfrestore.data.captures import random_capture
-from lfrestore.data.tasks import Clean
 from lfrestore.degradations import Camera
 from lfrestore.degradations.optics import blur_and_downsample
+from lfrestore.tasks import Clean
+from lfrestore.tasks.captures import random_capture
 from lfrestore.utils.random import BatchRandom
 
 PLAIN = {"blur": (0, 0), "defects": 0, "vignetting": 0, "jpeg": 0}

@@ -4,7 +4,7 @@ import torch
 
 from ..degradations.camera import Camera
 from ..ops.color import as_rgb
-from .tasks import Batch, Clean
+from .base import Batch, Clean
 
 _NOISELESS, _GAUSSIAN = 0.25, 0.35  # The other scenes get a sensor's noise.
 _STRONGEST_GAUSSIAN = 56 / 255
