@@ -2,30 +2,41 @@
 
 import math
 from collections.abc import Callable
+from itertools import product
 
 import torch
 from torch import Tensor
 
 SIDE = 5
 _STRIDE = 4
-# Views in the middle of a window are restored best.
-_WEIGHTS = (1.0, 2.0, 3.0, 2.0, 1.0)
+_CENTRAL_SIDE = 7
 
 
-def over_windows(network: Callable[[Tensor], Tensor], x: Tensor, dim: int = 1) -> Tensor:
+def over_windows(network: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """Apply `network` to overlapping windows of the views of (B, U, V, C, H, W) `x`, and average where they overlap."""
-    if dim > 2:
+    rows, columns = x.shape[1:3]
+    if max(rows, columns) <= SIDE:
         return network(x)
-    count = x.shape[dim]
-    if count <= SIDE:
-        return over_windows(network, x, dim + 1)
-    gaps = math.ceil((count - SIDE) / _STRIDE)
-    starts = [round(index * (count - SIDE) / gaps) for index in range(gaps + 1)]
-    totals = [sum(_WEIGHTS[view - s] for s in starts if 0 <= view - s < SIDE) for view in range(count)]
-    blended: dict[int, Tensor] = {}
-    for start in starts:
-        result = over_windows(network, x.narrow(dim, start, SIDE), dim + 1)
-        for view, (weight, part) in enumerate(zip(_WEIGHTS, result.unbind(dim), strict=True), start):
-            share = part * (weight / totals[view])
-            blended[view] = blended[view] + share if view in blended else share
-    return torch.stack(list(blended.values()), dim)
+    # The central views keep the windows that a 7x7 grid gives them, so that more views never make them worse.
+    starts = {*product(_starts(rows, rows), _starts(columns, columns))}
+    starts |= {*product(_starts(rows, _CENTRAL_SIDE), _starts(columns, _CENTRAL_SIDE))}
+    # Views in the middle of a window are restored best.
+    down, across = (torch.arange(1, min(count, SIDE) + 1, device=x.device) for count in (rows, columns))
+    weight = torch.outer(down.minimum(down.flip(0)), across.minimum(across.flip(0)))[..., None, None, None]
+    output, total = None, weight.new_zeros(rows, columns, 1, 1, 1)
+    for top, left in sorted(starts):
+        result = network(x[:, top : top + SIDE, left : left + SIDE])
+        if output is None:
+            output = result.new_zeros(*x.shape[:3], *result.shape[3:])
+        output[:, top : top + SIDE, left : left + SIDE].addcmul_(result, weight.to(result.dtype))
+        total[top : top + SIDE, left : left + SIDE] += weight
+    assert output is not None
+    return output.div_(total)
+
+
+def _starts(count: int, covered: int) -> list[int]:
+    """Space the fewest windows evenly over the central `covered` of `count` views."""
+    covered = min(covered, count)
+    first, spare = count // 2 - covered // 2, max(0, covered - SIDE)
+    gaps = math.ceil(spare / _STRIDE)
+    return [first + round(index * spare / max(gaps, 1)) for index in range(gaps + 1)]

@@ -8,7 +8,7 @@ textures: 1000
 pool: 4096
 reuse: 12
 degradation: camera
-missing_views: 0.15
+missing_views: 0.3
 learning_rate: 2.0e-3
 weight_decay: 0.1
 ema: 0.998
