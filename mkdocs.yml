@@ -54,6 +54,7 @@ plugins:
           options:
             docstring_options: {warn_missing_types: false, returns_multiple_items: false, returns_named_value: false}
             docstring_section_style: list
+            extensions: [docs/doctests.py]
             filters: ["!^_", "!^extra_repr$"]
             heading_level: 2
             merge_init_into_class: true

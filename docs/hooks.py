@@ -42,15 +42,11 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
         files.append(File.generated(config, path.relative_to(ROOT).as_posix(), abs_src_path=str(path)))
     # One entry for each name, so that a name which mkdocstrings cannot find fails the build.
     for package, names in config.extra["packages"].items():
-        parts = [
-            f"# {package}",
-            inspect.getdoc(importlib.import_module(package)),
-            *(f"::: {package}.{n}" for n in names),
-        ]
+        parts = [f"# {package}", inspect.getdoc(importlib.import_module(package))]
+        parts += [f"::: {package}.{name}" for name in names]
         files.append(File.generated(config, f"reference/{package}.md", content="\n\n".join(parts)))
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
-    return markdown.replace("](../examples/", "](examples/").replace(
-        "](examples/plugin)", "](examples/plugin/view_average.py)"
-    )
+    """Point links at the site's copy of the examples, where a folder has no page."""
+    return markdown.replace("../examples/plugin)", "../examples/plugin/view_average.py)").replace("](../", "](")

@@ -18,19 +18,24 @@ _SAMPLE = 2**16
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LightField:
-    """A grid of views.
+    """Holds a grid of views, and their disparity if it is known.
 
-    Attributes:
+    A notebook shows it in a viewer. Index it by view and pixel, as `[u, v, y, x]`. For arrays of other types or axes,
+    use `from_array`.
+
+    Args:
         data: (U, V, C, H, W), float32 RGB or grey in [0, 1]. U is the view row and V the view column.
-        disparity: (H, W) on the centre view in pixels per view step, where it is known.
-        bits: the depth that the views were stored in, 8 or 16, which `save` writes again. None for floats.
-        disparity_estimated: a model made the disparity, so nothing is scored against it.
+        disparity: (H, W) on the centre view, in pixels per view step.
+        bits: the bit depth that the views were stored in, 8 or 16, which `save` writes again. None for floats.
+        disparity_estimated: whether a model made the disparity. If so, nothing is scored against it.
 
-    In a notebook, one shows itself in a viewer. Index it by view and pixel, as `[u, v, y, x]`:
+    Raises:
+        ValueError: if `data` has another type or shape, or `disparity` has another size than the views.
 
-    >>> light_field = LightField(torch.rand(3, 5, 1, 8, 6))
-    >>> light_field[:, 1:4, :4]
-    LightField(3x3 views of 4x6, grey, cpu)
+    Example:
+        >>> light_field = LightField(torch.rand(3, 5, 1, 8, 6))
+        >>> light_field[:, 1:4, :4]
+        LightField(3x3 views of 4x6, grey, cpu)
     """
 
     data: Tensor
@@ -62,14 +67,21 @@ class LightField:
     def from_array(
         cls, array: Any, axes: str = "u v c h w", *, grid: tuple[int, int] | None = None, peak: float | None = None
     ) -> Self:
-        """Copy an array or tensor whose axes are named, in order, by `axes`.
+        """Make a light field from a copy of an array or a tensor, whose axes may be in any order.
 
-        Grey data may leave "c" out, and alpha or a weight is dropped. "n" in place of "u v" is a row-major list of
-        views, whose `grid` is square unless given. `peak` is the value of white: by default the largest of uint8 and
-        uint16, and 1 for floats.
+        Args:
+            array: uint8, uint16, or floats in [0, 1]. A channel after grey or RGB, such as alpha, is dropped.
+            axes: the array's axes in order. Grey data may leave "c" out. "n" in place of "u v" is a row-major list of
+                views.
+            grid: the (U, V) of such a list, which is square by default.
+            peak: the value of white. By default it is 255 for uint8, 65535 for uint16, and 1 for floats.
 
-        >>> LightField.from_array(np.zeros((3, 5, 8, 6, 3), np.uint8), "u v h w c")
-        LightField(3x5 views of 8x6, RGB, cpu)
+        Raises:
+            ValueError: if `axes` does not fit the shape, or the values are NaN or on another scale.
+
+        Example:
+            >>> LightField.from_array(np.zeros((3, 5, 8, 6, 3), np.uint8), "u v h w c")
+            LightField(3x5 views of 8x6, RGB, cpu)
         """
         # torch takes no negative strides, which `x[..., ::-1]` has.
         tensor = array if isinstance(array, Tensor) else torch.tensor(np.ascontiguousarray(array))
@@ -90,16 +102,17 @@ class LightField:
 
     @property
     def grid(self) -> tuple[int, int]:
-        """(U, V)."""
+        """The number of view rows and view columns, (U, V)."""
         return self.data.shape[0], self.data.shape[1]
 
     @property
     def size(self) -> tuple[int, int]:
-        """(H, W)."""
+        """The height and width of each view, (H, W)."""
         return self.data.shape[3], self.data.shape[4]
 
     @property
     def channels(self) -> int:
+        """The number of channels: 1 for grey, and 3 for RGB."""
         return self.data.shape[2]
 
     @property
@@ -109,15 +122,23 @@ class LightField:
 
     @property
     def true_disparity(self) -> Tensor | None:
-        """The disparity, unless it is an estimate."""
+        """The disparity, or None if there is none or it is an estimate."""
         return None if self.disparity_estimated else self.disparity
 
     def central(self, views: tuple[int, int] | None) -> "LightField":
-        """The `views` = (U, V) around the same centre view, sharing memory. None keeps them all."""
+        """Take the central `views` = (U, V), sharing memory. The centre view stays the same, and None keeps all.
+
+        Raises:
+            ValueError: if the grid is smaller than `views`.
+
+        Example:
+            >>> LightField(torch.rand(3, 5, 1, 8, 6)).central((1, 3))
+            LightField(1x3 views of 8x6, grey, cpu)
+        """
         return replace(self, data=self.data[central_slices(self.grid, views)])
 
     def __getitem__(self, index: Any) -> "LightField":
-        """`[u, v, y, x]`, where a whole number keeps its axis. Memory is shared unless a step is negative.
+        """Slice as `[u, v, y, x]`. An integer keeps its axis. Memory is shared unless a step is negative.
 
         The disparity is kept where it stays true: with the same centre view, and the same steps down as across.
         """
@@ -138,17 +159,18 @@ class LightField:
     __iter__ = None  # Or indexing would have a loop go over rows of views.
 
     def to(self, device: torch.device | str) -> "LightField":
-        """On another device, with its disparity."""
+        """Move the views and the disparity to `device`. A dtype is a `ValueError`, since views are always float32."""
         if isinstance(device, torch.dtype):
             raise ValueError(f"a LightField is always float32; take data.to({device}), or give restore a precision=")
         disparity = None if self.disparity is None else self.disparity.to(device)
         return replace(self, data=self.data.to(device), disparity=disparity)
 
     def numpy(self, axes: str = "u v c h w") -> np.ndarray:
-        """The views as float32, with their `axes` named as in `from_array`. On the CPU it may share their memory.
+        """Return the views as a float32 array, with `axes` as in `from_array`. On the CPU it may share memory.
 
-        >>> LightField(torch.rand(3, 5, 3, 8, 6)).numpy("u v h w c").shape
-        (3, 5, 8, 6, 3)
+        Example:
+            >>> LightField(torch.rand(3, 5, 3, 8, 6)).numpy("u v h w c").shape
+            (3, 5, 8, 6, 3)
         """
         names = axis_names(axes)
         if "c" not in names and self.channels != 1:
@@ -160,10 +182,12 @@ class LightField:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
     def check_values(self) -> None:
+        """Raise a `ValueError` if the views hold NaN or infinity, or are on another scale than [0, 1]."""
         check_values(self.data, "rescale them first")
 
     @property
     def summary(self) -> str:
+        """A short description, such as "5x5 views of 32x48, RGB"."""
         (rows, columns), (height, width) = self.grid, self.size
         parts = [f"{rows}x{columns} views of {height}x{width}", "RGB" if self.channels == 3 else "grey"]
         if self.disparity is not None:
@@ -194,7 +218,10 @@ def _taken(x: Tensor, *places: range) -> Tensor:
 
 
 def as_light_field(value: LightFieldLike) -> LightField:
-    """From (U, V, C, H, W), or another order that its shape leaves in no doubt. A float32 tensor is not copied."""
+    """Make a light field of (U, V, C, H, W), or of another order of axes if the shape is unambiguous.
+
+    A float32 tensor in that order is not copied.
+    """
     if isinstance(value, LightField):
         return value
     if not isinstance(value, Tensor | np.ndarray):
@@ -210,7 +237,7 @@ def as_light_field(value: LightFieldLike) -> LightField:
 
 
 def as_disparity_map(value: LightFieldLike) -> Tensor:
-    """A tensor or an array as it is, or a light field's own map."""
+    """Return a light field's disparity, or a tensor or an array as a tensor."""
     if not isinstance(value, LightField):
         return value if isinstance(value, Tensor) else torch.tensor(np.ascontiguousarray(value))
     if value.disparity is None:

@@ -1,1 +1,1 @@
-"""A light field's geometry: the order of its views, and its disparity."""
+"""A light field's geometry, estimated without a network: the order of its views, their exposure, and disparity."""

@@ -28,7 +28,10 @@ def sweep_central_views(views: Tensor) -> Tensor:
 
 
 def disparity_or_estimate(light_field: LightField) -> Tensor:
-    """Its own (H, W), or an estimate without the speckles that would show as patches of haze. Zero for one view."""
+    """Return the light field's own (H, W) disparity if all of it is finite, and else a smoothed plane sweep's.
+
+    A median filter removes outliers, which simulated water would show as patches of haze. A single view gets zeros.
+    """
     if light_field.disparity is not None and light_field.disparity.isfinite().all():
         return light_field.disparity.to(light_field.data)
     if light_field.grid == (1, 1):
@@ -50,7 +53,7 @@ def _balanced_sweep(views: Tensor) -> Tensor:
 
 
 def project_disparity(disparity: Tensor, steps: Tensor) -> Tensor:
-    """The centre view's (B, H, W) disparity as (B, N, H, W), from N views that lie (N, 2) `steps` down and across.
+    """Project the centre view's (B, H, W) disparity to (B, N, H, W), for views at (N, 2) `steps` down and across.
 
     Where two points land together the nearer wins, and what the centre view cannot see takes the farther neighbour's.
     """

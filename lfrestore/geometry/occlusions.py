@@ -1,7 +1,7 @@
-"""Whether the higher disparities are the nearer, which parallax alone cannot say.
+"""Using occlusions to tell whether the higher disparities are the nearer, which parallax alone cannot.
 
-An outline moves with the surface in front. So disparity is estimated at each corner of the grid, and its steps are
-followed from corner to corner: they move either with their higher side or with their lower.
+An occlusion boundary moves with the surface in front. So disparity is estimated at each corner of the grid, and its
+edges are followed from corner to corner: they move either with their higher side or with their lower.
 """
 
 import math

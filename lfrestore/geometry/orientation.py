@@ -1,4 +1,4 @@
-"""Finding the order of a capture's views."""
+"""Finding and correcting the order of a capture's views."""
 
 from dataclasses import replace
 
@@ -16,16 +16,16 @@ _CLEARLY_LOWER = 0.9
 
 
 class OrientationWarning(UserWarning):
-    """`restore` has corrected the order of the views."""
+    """Warns that `restore` has corrected the order of the views. `orientation="keep"` turns the correction off."""
 
 
 @torch.autocast("cpu", enabled=False)
 def find_order(light_field: LightField, *, stable_sign: bool = False) -> ViewOrder:
-    """Find the steps that put the views in order: any turn or reflection of the grid, after a back-and-forth sweep.
+    """Find how to put the views in order: any rotation or reflection of the grid, after a back-and-forth scan.
 
-    Views that parallax fits as they are always stay so. Otherwise it leaves two answers, at opposite disparities, and
-    occlusions choose. Unless they are clear, the answer is the one that reverses no axis. If each reverses one, it is
-    the likelier; or, for a `stable_sign` of disparity from one crop to the next, the one that reverses the rows.
+    If parallax fits the views as they are, they stay so. Otherwise it allows two orders, at opposite disparities, and
+    occlusions choose between them. If those are unclear, the order that reverses no axis wins. If both reverse one, the
+    likelier wins; or, with `stable_sign`, the one that reverses the rows, so that all crops of a capture agree.
     """
     parallax = fit_parallax(light_field.data)
     order = parallax.order
@@ -45,7 +45,7 @@ def both_axes_reversed(light_field: LightField) -> bool:
 
 
 def consistent_order(light_field: LightField) -> ViewOrder:
-    """Find the order in which one disparity lines the views up: the light field's own, if it has one."""
+    """Find the order in which one disparity map lines all views up. If the light field has a map, that one must."""
     order = find_order(light_field, stable_sign=True)
     if light_field.disparity is None:
         return order
@@ -64,6 +64,7 @@ def consistent_order(light_field: LightField) -> ViewOrder:
 
 
 def reorder_views(light_field: LightField, order: ViewOrder) -> LightField:
+    """Put the views in `order`, and leave the disparity as it is."""
     return replace(light_field, data=order.apply(light_field.data))
 
 
@@ -82,6 +83,6 @@ def reorder_by_depth(light_field: LightField) -> tuple[LightField, ViewOrder]:
 
 
 def mirrored_axes(light_field: LightField) -> list[int]:
-    """Return the angular axes to flip, where flipping alone gives `consistent_order` the light field."""
+    """Return the angular axes to flip for the `consistent_order`, or none if flips alone cannot give it."""
     order = consistent_order(light_field)
     return list(order.reversed_axes) if order.swept_axis is None and not order.transposed else []

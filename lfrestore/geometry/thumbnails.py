@@ -24,7 +24,7 @@ def thumbnails(views: Tensor, places: Tensor, factor: int) -> Tensor:
 
 
 def grey_thumbnails(views: Tensor, places: Tensor, factor: int) -> Tensor:
-    """The same as (*places.shape, h, w) in grey, each with a mean of one, whatever its exposure."""
+    """Return `thumbnails` as (*places.shape, h, w) in grey, each scaled to a mean of one to cancel its exposure."""
     grey = thumbnails(views, places, factor).mean(-3)
     return grey / grey.abs().mean((-2, -1), keepdim=True).clamp(min=1e-8)
 

@@ -26,6 +26,7 @@ class ViewOrder:
 
     @property
     def changes(self) -> bool:
+        """Whether it moves any view."""
         return self != ViewOrder()
 
     @property

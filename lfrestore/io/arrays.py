@@ -1,4 +1,4 @@
-"""A light field that is stored as one array, in any file: which array, which axes, and reading its central views."""
+"""Light fields that are stored as one array: choosing the array, finding its axes, and reading its central views."""
 
 import math
 import posixpath
@@ -53,12 +53,13 @@ def load_arrays(path: Path, arrays: Mapping[str, StoredArray], options: ReadOpti
 
 
 def load_array(path: Path, array: StoredArray, options: ReadOptions) -> LightField:
-    """Read a file of one nameless array, where `key` can only number a scene."""
+    """Read a file that holds one unnamed array. `key` can only be a scene's number."""
     scene = int(options.key) if options.key and options.key.isdecimal() and len(array.shape) > 4 else None
     return read_views(path, _one_scene(path, array, scene, ""), options)
 
 
 def read_views(path: Path, array: StoredArray, options: ReadOptions, by_convention: bool = False) -> LightField:
+    """Read the views that `options` asks for from an array, as (U, V, C, H, W) in [0, 1]."""
     white_level(array.dtype, options.peak, path)
     with named(path):
         order = options.axes or array.axes or infer_axes(array.shape, "axes= (--axes)", by_convention)
@@ -84,7 +85,7 @@ def read_views(path: Path, array: StoredArray, options: ReadOptions, by_conventi
 
 
 def usual_arrays(light_field: LightField) -> dict[str, np.ndarray]:
-    """What `.mat` and `.npz` files get."""
+    """Return the named arrays that a `.mat` or `.npz` file is written with."""
     return {USUAL_KEY: np.moveaxis(light_field.data.numpy(force=True), 2, -1)} | disparity_arrays(light_field)
 
 

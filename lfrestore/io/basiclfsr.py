@@ -29,20 +29,20 @@ _FOLDER_NAME = re.compile(r"S?SR_(\d+)x(\d+)(?:_(\d+)x)?", re.IGNORECASE)
 
 
 def folder_settings(name: str) -> tuple[tuple[int, int], int | None] | None:
-    """The grid and scale in a name such as `SR_5x5_4x`."""
+    """Parse the grid and the scale from a folder's name, such as `SR_5x5_4x`."""
     match = _FOLDER_NAME.fullmatch(name)
     return None if match is None else ((int(match[1]), int(match[2])), int(match[3]) if match[3] else None)
 
 
 def settings_of_file(path: Path) -> tuple[tuple[int, int], int | None] | None:
-    """Those of the nearest such folder above it."""
+    """Return the `folder_settings` of the nearest folder above `path` that has them."""
     return next(filter(None, map(folder_settings, path.absolute().parts[::-1])), None)
 
 
 def load_generated(
     path: Path, arrays: Mapping[str, StoredArray], attributes: Mapping[str, Any], options: ReadOptions
 ) -> LightField:
-    """Views whose luma is the stored one: in colour if the file has chroma, and else in grey."""
+    """Read a generated file as views with the stored luma: in colour if it has chroma, and else in grey."""
     key = options.key or HIGH_KEY
     if key not in (HIGH_KEY, LOW_KEY) or key not in arrays:
         with named(path):
@@ -81,7 +81,7 @@ def generated_views(light_field: LightField, path: Path) -> tuple[Tensor, int]:
 
 
 def save_generated(light_field: LightField, path: Path, overwrite: bool) -> None:
-    """A test file as BasicLFSR's generator writes it, at the scale that the folder's name gives."""
+    """Write a test file as BasicLFSR's generator does, at the scale in the folder's name."""
     views, scale = generated_views(light_field, path)
     high = rgb_to_ycbcr(as_rgb(views))
     low = resize(high, 1 / scale)
@@ -96,7 +96,7 @@ def save_generated(light_field: LightField, path: Path, overwrite: bool) -> None
 
 
 def _within_gamut(luma: Tensor, chroma: Tensor) -> Tensor:
-    """Blurred chroma on sharp luma can be no real colour. Such a pixel loses saturation, so its luma stays."""
+    """Desaturate pixels whose blurred chroma and sharp luma lie outside RGB, so that clamping keeps their luma."""
     grey = luma_to_grey(luma)
     tint = ycbcr_to_rgb(torch.cat([luma, chroma], 2)).sub_(grey)
     room = torch.minimum((1 - grey) / tint.amax(2, keepdim=True).abs(), grey / tint.amin(2, keepdim=True).abs())

@@ -44,7 +44,7 @@ def load(
     key: str | None = None,
     peak: float | None = None,
 ) -> LightField:
-    """Read a `LightField`, or a `.pfm` file as an (H, W) disparity tensor. What a file leaves unclear is an error.
+    """Read a light field from a file or a folder. Whatever the file leaves ambiguous must be given as an argument.
 
     Args:
         path: a folder of views, an image, or an `.h5`, `.mat`, `.npy` or `.npz` file.
@@ -56,6 +56,18 @@ def load(
             "v u h w c" says that its names count the columns first.
         key: the array, group or scene to read, in a file that holds several.
         peak: the stored value of white, if it is not 1 for floats, 255 for uint8 or 65535 for uint16.
+
+    Returns:
+        A `LightField` or, for a `.pfm` file, an (H, W) disparity tensor.
+
+    Raises:
+        FileNotFoundError: if there is nothing at `path`.
+        ValueError: if the file is damaged, incomplete or ambiguous. The message names the argument that settles it.
+        MemoryError: if the views would not fit in the free memory.
+
+    Example:
+        >>> load("scenes/cotton", views=(5, 5))  # doctest: +SKIP
+        LightField(5x5 views of 512x512, RGB, with disparity, cpu)
     """
     options = ReadOptions(views, grid, layout, axes, key, peak)
     path = check_source(path)
@@ -63,6 +75,7 @@ def load(
 
 
 def read_light_field(path: PathLike, options: ReadOptions) -> LightField:
+    """Read a light field as `load` does, but refuse a `.pfm` file."""
     path = check_source(path)
     kind = format_of(path)
     if kind in _READERS:
@@ -96,6 +109,13 @@ def save(
         layout: an image is a "mosaic" unless this says "macropixel". An `.h5` file can be "basiclfsr", and a `.mat`
             file "v7.3".
         overwrite: replace what is there. In a folder, only the views and the disparity map are replaced.
+
+    Raises:
+        FileExistsError: if something is at `path`, and `overwrite` is false.
+        ValueError: if the format cannot take these `bits` or this `layout`, or the values are not in [0, 1].
+
+    Example:
+        >>> save(torch.rand(3, 5, 3, 8, 6), "scene.h5")  # doctest: +SKIP
     """
     kind = check_destination(path, bits=bits, layout=layout, overwrite=overwrite)
     path = as_path(path)
@@ -125,7 +145,12 @@ def save(
 def describe_saved(
     light_field: LightField, path: PathLike, *, bits: int | None = None, layout: str | None = None
 ) -> str:
-    """Say what `save` keeps of a light field, given these arguments."""
+    """Describe in words what `save` would keep of a light field, given these arguments. Nothing is written.
+
+    Example:
+        >>> describe_saved(LightField(torch.rand(3, 5, 3, 8, 6)), "mosaic.jpg")
+        '3x5 views of 8x6, RGB, 8 bits'
+    """
     kind, target = format_of(path), as_path(path)
     if kind == "pfm":
         return f"a disparity map of {light_field.size[0]}x{light_field.size[1]}"
@@ -142,7 +167,7 @@ def _depth(light_field: LightField, path: Path, kind: str | None) -> int:
 
 
 def format_of(path: PathLike) -> str | None:
-    """For a path to read or to write: "folder", "image", "h5", "mat", "npy", "npz" or "pfm"."""
+    """Return the format of a path: "folder", "image", "h5", "mat", "npy", "npz", "pfm", or None if it is unknown."""
     target = as_path(path)
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)) or not (target.suffix or target.exists()):
         return "folder"
@@ -150,6 +175,7 @@ def format_of(path: PathLike) -> str | None:
 
 
 def check_source(path: PathLike) -> Path:
+    """Return `path` with "~" expanded, or raise a `FileNotFoundError` if nothing is there."""
     source = as_path(path)
     if not source.exists():
         raise FileNotFoundError(f"no file or folder at {source}")
@@ -159,7 +185,20 @@ def check_source(path: PathLike) -> Path:
 def check_destination(
     path: PathLike, *, bits: int | None = None, layout: str | None = None, overwrite: bool = False
 ) -> str:
-    """The format that `save` would write, or the error that it would raise."""
+    """Check that `save` would accept these arguments, before any long work. Nothing is written.
+
+    Returns:
+        The format: "folder", "image", "h5", "mat", "npy", "npz" or "pfm".
+
+    Raises:
+        FileExistsError: if something is at `path`, and `overwrite` is false.
+        PermissionError: if the folder cannot be written to.
+        ValueError: if the suffix is unknown, or the format cannot take these `bits` or this `layout`.
+
+    Example:
+        >>> check_destination("a_new_file.mat", layout="v7.3")
+        'mat'
+    """
     if bits not in (None, 8, 16):
         raise ValueError(f"bits (--bits) must be 8 or 16, got {bits}")
     target, kind = as_path(path), format_of(path)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..lightfield import LightField, bits_of
 from ..utils.memory import allocate_views
-from ..utils.paths import replace_files, staging_folder, visible_entries
+from ..utils.paths import PathLike, as_path, replace_files, staging_folder, visible_entries
 from ..utils.progress import progress_bar
 from ..utils.threads import for_each
 from .image import read_levels, write_image
@@ -24,6 +24,7 @@ _OWN_DISPARITY, _HCI_DISPARITY = "disparity.pfm", "gt_disp_lowres.pfm"
 
 
 def load_folder(folder: Path, options: ReadOptions) -> LightField:
+    """Read a folder's views, and its disparity if it has one."""
     paths = _find(folder, options).rows
     rows, columns = options.window((len(paths), len(paths[0])), folder)
     paths = [row[columns] for row in paths[rows]]
@@ -66,9 +67,16 @@ def files_replaced(folder: Path) -> list[Path]:
     return [path for path in visible_entries(folder) if path.name == _OWN_DISPARITY or has_own_name(path)]
 
 
-def read_parameters(folder: Path) -> dict[str, str]:
-    """The entries of an HCI scene's `parameters.cfg`, from all its sections; none if there is no such file."""
-    path, parser = folder / "parameters.cfg", configparser.ConfigParser(interpolation=None, strict=False)
+def read_parameters(folder: PathLike) -> dict[str, str]:
+    """Read an HCI scene's `parameters.cfg`.
+
+    Returns:
+        The entries of all its sections in one dict, which is empty if the folder has no such file.
+
+    Example:
+        >>> read_parameters("scenes/cotton")["num_cams_x"]  # doctest: +SKIP
+    """
+    path, parser = as_path(folder) / "parameters.cfg", configparser.ConfigParser(interpolation=None, strict=False)
     if path.is_file():
         with damage_reported(path, "a configuration"):
             parser.read_string(path.read_text("utf-8-sig", "replace"))
@@ -76,7 +84,7 @@ def read_parameters(folder: Path) -> dict[str, str]:
 
 
 def save_folder(light_field: LightField, folder: Path, bits: int) -> None:
-    """Write the views aside, and move them in once they are all there. Other files in the folder stay."""
+    """Write the views to a temporary folder, and move them in once all are written. Other files stay."""
     if folder.is_dir():
         check_no_rival_views(folder, light_field.grid[0] * light_field.grid[1])
     with staging_folder(folder if folder.is_dir() else folder.parent) as staging:
@@ -109,7 +117,7 @@ def _find(folder: Path, options: ReadOptions) -> ViewFiles:
 
 
 def _disparity_files(folder: Path) -> list[Path]:
-    """List them with HCI's first, since that one is sure to be true."""
+    """List the folder's disparity files. HCI's comes first, since it is never an estimate."""
     entries = {path.name: path for path in visible_entries(folder)}
     return [entries[name] for name in (_HCI_DISPARITY, _OWN_DISPARITY) if name in entries and entries[name].is_file()]
 

@@ -20,6 +20,7 @@ _VERSION_KEY, _BITS_KEY, _DATA_KEY, _AXES = "lfrestore_format_version", "bits", 
 
 
 def load_h5(path: Path, options: ReadOptions) -> LightField:
+    """Read an `.h5` file in any of these layouts."""
     with opened_hdf5(path) as (arrays, attributes):
         if _VERSION_KEY in attributes:
             version, bits = attributes[_VERSION_KEY], attributes.get(_BITS_KEY)
@@ -39,7 +40,7 @@ def load_h5(path: Path, options: ReadOptions) -> LightField:
 
 
 def stored_low_resolution(path: Path, options: ReadOptions) -> LightField | None:
-    """The shrunken views, if `path` is one of BasicLFSR's generated files."""
+    """Read the downsampled views, if `path` is one of BasicLFSR's generated files."""
     if not path.is_file() or path.suffix.lower() != ".h5":
         return None
     with opened_hdf5(path) as (arrays, attributes):
@@ -48,6 +49,8 @@ def stored_low_resolution(path: Path, options: ReadOptions) -> LightField | None
 
 
 def save_h5(light_field: LightField, path: Path, overwrite: bool) -> None:
+    """Write lfrestore's own layout."""
+
     def fill(file: h5py.File) -> None:
         file.attrs[_VERSION_KEY] = FORMAT_VERSION
         file[_DATA_KEY] = light_field.data.numpy(force=True)

@@ -1,4 +1,4 @@
-"""HDF5 files: the arrays of one, whoever wrote it, and writing one."""
+"""Opening and writing HDF5 files."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from .options import damage_reported
 
 @contextmanager
 def opened_hdf5(path: Path) -> Iterator[tuple[dict[str, StoredArray], dict[str, Any]]]:
-    """A file's numeric arrays by their paths, and its attributes. MATLAB's have the axes that MATLAB shows."""
+    """Open a file, and yield its numeric arrays by path, and its attributes. MATLAB's axes are as MATLAB shows them."""
     arrays = {}
 
     def note(name: str, entry: Any) -> None:
@@ -51,6 +51,8 @@ def _stored(path: Path, dataset: h5py.Dataset) -> StoredArray:
 
 
 def write_hdf5(path: Path, overwrite: bool, fill: Callable[[h5py.File], None]) -> None:
+    """Create an HDF5 file atomically, and have `fill` write its contents."""
+
     def write(temporary: Path) -> None:
         with h5py.File(temporary, "w") as file:
             fill(file)
@@ -59,7 +61,7 @@ def write_hdf5(path: Path, overwrite: bool, fill: Callable[[h5py.File], None]) -
 
 
 def write_off_main_thread(path: Path, overwrite: bool, write: Callable[[Path], None]) -> None:
-    """Atomically. On the main thread, Ctrl-C would land in a callback of h5py's, which swallows it."""
+    """Write a file atomically, in another thread. In the main one, h5py's callbacks would swallow Ctrl-C."""
     with atomic_file(path, overwrite) as temporary:
         try:
             for_each(write, [temporary])

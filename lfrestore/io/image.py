@@ -48,7 +48,10 @@ def find_images(folder: PathLike) -> list[Path]:
 
 
 def decode(path: Path, content: bytes) -> np.ndarray:
-    """Pixels as OpenCV holds them, upright and without alpha. On Windows it would open ASCII paths only."""
+    """Decode an image in OpenCV's layout, upright and without alpha.
+
+    It takes the file's bytes, because on Windows OpenCV opens only ASCII paths.
+    """
     try:
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     except cv2.error as error:
@@ -61,6 +64,7 @@ def decode(path: Path, content: bytes) -> np.ndarray:
 
 
 def is_tiff(path: Path) -> bool:
+    """Tell whether `path` names a TIFF file."""
     with path.open("rb") as file:
         return file.read(4) in SIGNATURES
 
@@ -87,7 +91,7 @@ def read_levels(path: Path) -> Levels:
 
 
 def read_image(path: Path) -> np.ndarray:
-    """RGB or grey, as float32 in [0, 1]."""
+    """Read an RGB or grey image, as (C, H, W) float32 in [0, 1]."""
     levels, white = read_levels(path)
     image = np.empty(levels.shape, np.float32)
     scale_into(image, levels, white, path)
@@ -117,6 +121,7 @@ def encode_image(suffix: str, image: np.ndarray, bits: int = 8, comment: str | N
 
 
 def write_image(path: Path, image: np.ndarray, bits: int = 8, comment: str | None = None) -> None:
+    """Write a (C, H, W) image, as `encode_image` encodes it."""
     path.write_bytes(encode_image(path.suffix, image, bits, comment))
 
 

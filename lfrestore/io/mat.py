@@ -18,6 +18,7 @@ _NUMBERS = {"double", "single", *(f"{sign}int{bits}" for sign in ("", "u") for b
 
 
 def load_mat(path: Path, options: ReadOptions) -> LightField:
+    """Read the light field in a `.mat` file."""
     import scipy.io
 
     if h5py.is_hdf5(path):
@@ -57,7 +58,7 @@ def _fields(name: str, value: object) -> Iterator[tuple[str, StoredArray]]:
 
 
 def save_mat(light_field: LightField, path: Path, layout: str | None, overwrite: bool) -> None:
-    """As v5, which SciPy reads too, unless v7.3 is asked for or the views are too large for v5."""
+    """Write a v5 file, which SciPy reads too; or v7.3, if that is asked for or the views are too large for v5."""
     arrays = usual_arrays(light_field)
     check_free_memory(light_field.data.nbytes, "a copy in MATLAB's order", "write an .h5 file")
     by_column = np.empty(arrays[USUAL_KEY].shape, np.float32, order="F")

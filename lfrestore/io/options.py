@@ -1,4 +1,4 @@
-"""What a caller can say about a file, for the things that the file does not say itself."""
+"""The options of `load`, and error messages that name the file."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +35,7 @@ class ReadOptions:
             raise ValueError(f"peak= (--peak) is the stored value of white, a positive number; got {self.peak}")
 
     def window(self, grid: tuple[int, int], path: Path) -> tuple[slice, slice]:
-        """The rows and columns to read, of a file that holds `grid`."""
+        """Return the rows and columns of views to read from a file that holds `grid`."""
         with named(path):
             if self.grid is not None and self.grid != grid:
                 raise ValueError(f"it holds a {grid[0]}x{grid[1]} grid, not {self.grid}; leave grid= (--grid) out")
@@ -44,7 +44,7 @@ class ReadOptions:
 
 @contextmanager
 def named(path: Path) -> Iterator[None]:
-    """Put the file's name before the errors of code that does not know it."""
+    """Prefix the file's name to errors that are raised inside the block."""
     try:
         yield
     except ValueError as error:
@@ -53,7 +53,7 @@ def named(path: Path) -> Iterator[None]:
 
 @contextmanager
 def damage_reported(path: Path, kind: str) -> Iterator[None]:
-    """For calls into a format's library, which may raise anything on a broken file."""
+    """Report whatever a format's library raises inside the block as a damaged file."""
     try:
         yield
     except (PermissionError, FileNotFoundError, MemoryError):

@@ -24,6 +24,7 @@ _COMMENT_WITHIN = 2**12  # Bytes from either end of the file.
 
 
 def load_packed(path: Path, options: ReadOptions) -> LightField:
+    """Read an image as a light field, in the layout that `options`, its comment or its name gives."""
     if is_tiff(path):
         tiff = read_tiff(path)
         if tiff.images.ndim > 3 or len(re.findall(r"\w", options.axes or "")) == tiff.stored.ndim:
@@ -59,6 +60,7 @@ def unpack(path: Path, image: np.ndarray, layout: str, grid: tuple[int, int], op
 
 
 def save_packed(light_field: LightField, path: Path, layout: str | None, bits: int, overwrite: bool) -> None:
+    """Write all views as one image, with a comment that states the layout and the grid."""
     if is_lytro(path) and (layout == "mosaic" or light_field.grid != _LYTRO_GRID):
         raise ValueError(f"{path} would be read as Lytro's 14x14 macro-pixels; choose a name without eslf")
     (rows, columns), (height, width), comment = light_field.grid, light_field.size, None
@@ -79,11 +81,12 @@ def save_packed(light_field: LightField, path: Path, layout: str | None, bits: i
 
 
 def is_lytro(path: Path) -> bool:
+    """Tell whether `path` is named like an ESLF image from Lytro Power Tools."""
     return bool(re.search(r"(?<![a-z])eslf$", path.stem.lower()))
 
 
 def holds_a_grid(path: Path) -> bool:
-    """Say whether `load` finds several views in an image unasked. If it cannot be read, loading it will say why."""
+    """Tell whether `load` finds several views in an image by default. Errors are left for `load` to report."""
     try:
         return bool(is_lytro(path) or quilt_tiles(path) or _stated(path) or (is_tiff(path) and is_stack(path)))
     except (OSError, ValueError):

@@ -14,7 +14,16 @@ _ESTIMATE_SCALE = b"-1.0e0"
 
 
 def load_disparity(path: PathLike) -> Tensor:
-    """A `.pfm` file as an (H, W) float32 tensor."""
+    """Read a `.pfm` file as an (H, W) float32 disparity map.
+
+    Raises:
+        FileNotFoundError: if there is no such file.
+        ValueError: if the file is damaged, or does not hold one float channel.
+
+    Example:
+        >>> load_disparity("scenes/cotton/gt_disp_lowres.pfm").shape  # doctest: +SKIP
+        torch.Size([512, 512])
+    """
     path = as_path(path)
     pixels = decode(path, path.read_bytes())
     if pixels.ndim != 2 or pixels.dtype != np.float32:
@@ -29,6 +38,7 @@ def is_estimate(path: Path) -> bool:
 
 
 def save_disparity(disparity: Tensor, path: Path, overwrite: bool, estimated: bool = False) -> None:
+    """Write an (H, W) map. An `estimated` one is marked in the header, for `is_estimate`."""
     height, width = disparity.shape
     header = b"Pf\n%d %d\n%b\n" % (width, height, _ESTIMATE_SCALE if estimated else b"-1")
     with atomic_file(path, overwrite) as temporary:

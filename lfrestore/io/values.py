@@ -1,4 +1,4 @@
-"""From stored numbers to float32 in [0, 1]."""
+"""Converting stored numbers to float32 in [0, 1]."""
 
 import operator
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _BAND_VALUES = 2**18
 
 
 def white_level(dtype: np.dtype, peak: float | None, path: Path) -> float:
-    """The stored value of white."""
+    """Return the stored value of white: `peak` if it is given, and else that of `dtype`."""
     if dtype.kind not in "uif":
         raise ValueError(f"{path} holds {dtype} values; expected integers or floats")
     level = peak or WHITE_LEVELS.get(dtype.name, 1.0 if dtype.kind == "f" else None)
@@ -25,7 +25,7 @@ def white_level(dtype: np.dtype, peak: float | None, path: Path) -> float:
 
 
 def by_bands(work: Callable[[np.ndarray, np.ndarray], None], target: np.ndarray, source: np.ndarray) -> None:
-    """For (..., H, W) arrays in different orders, as MATLAB's and ours are: each band is reordered within the cache."""
+    """Apply `work` to two (..., H, W) arrays in bands, so that a change of memory order stays within the cache."""
     rows = max(1, _BAND_VALUES * target.shape[-2] // target.size)
     bands = ((..., slice(top, top + rows), slice(None)) for top in range(0, target.shape[-2], rows))
     for_each(lambda band: work(target[band], source[band]), bands)

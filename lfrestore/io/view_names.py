@@ -81,6 +81,7 @@ def could_be_photographs(folder: Path) -> bool:
 
 
 def own_name(u: int, v: int) -> str:
+    """Return the file name that `save` gives the view at (u, v)."""
     return f"view_{u + 1:02}_{v + 1:02}.png"
 
 
@@ -111,6 +112,7 @@ def view_files(folder: Path) -> list[Path]:
 
 
 def view_count(folder: Path) -> int:
+    """Count the files of `folder` that would be taken for its views."""
     return len(view_files(folder))
 
 
@@ -159,7 +161,7 @@ def _largest_series(folder: Path) -> list[Path]:
 
 
 def _without_centre_copy(files: list[Path]) -> list[Path]:
-    """People keep the centre view in a second format, as a preview."""
+    """Drop a copy of the centre view in a second format, which people keep as a preview."""
 
     suffixes = Counter(path.suffix.lower() for path in files)
     strays = [path for path in files if suffixes[path.suffix.lower()] == 1]
@@ -171,7 +173,7 @@ def _without_centre_copy(files: list[Path]) -> list[Path]:
 
 
 def _by_place(paths: list[Path], places: list[Place]) -> dict[Place, Path]:
-    """The files by their numbers, once it is sure that none is doubled."""
+    """Index the files by their numbers, and refuse two with the same numbers."""
     files: dict[Place, Path] = {}
     for path, place in zip(paths, places, strict=True):
         if place in files:

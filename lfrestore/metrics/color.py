@@ -11,10 +11,13 @@ from .full_reference import Reduction, score_views
 
 
 def delta_e(restored: LightFieldLike, reference: LightFieldLike, *, reduction: Reduction = "mean") -> Tensor:
-    """Each view's mean CIEDE2000, for sRGB under D65. The arguments are as for `psnr`.
+    """Compute the mean CIEDE2000 colour difference of each view, for sRGB under D65. Lower is better.
 
-    >>> delta_e(torch.zeros(3, 4, 5), torch.ones(3, 4, 5)).round()
-    tensor(100.)
+    The arguments, result and errors are those of `psnr`.
+
+    Example:
+        >>> delta_e(torch.zeros(3, 4, 5), torch.ones(3, 4, 5)).round()
+        tensor(100.)
     """
 
     def score(x: Tensor, y: Tensor) -> Tensor:
@@ -24,7 +27,7 @@ def delta_e(restored: LightFieldLike, reference: LightFieldLike, *, reduction: R
 
 
 def _ciede2000(first: Tensor, second: Tensor) -> Tensor:
-    """(N, 3, H, W) Lab twice, to (N, H, W)."""
+    """Return the (N, H, W) difference between two (N, 3, H, W) CIELAB images."""
 
     def vividness(chroma: Tensor) -> Tensor:
         return (chroma**7 / (chroma**7 + 25**7)).sqrt()

@@ -10,19 +10,33 @@ HCI_BORDER = 15
 def badpix(
     estimate: LightFieldLike, truth: LightFieldLike, threshold: float = 0.07, *, border: int = HCI_BORDER
 ) -> Tensor:
-    """The percentage of pixels of (..., H, W) that are wrong by more than `threshold`, or are NaN.
+    """Compute BadPix: the percentage of pixels whose disparity is wrong by more than `threshold`, or is NaN.
 
-    As in the benchmark, `border` pixels on each side are left out, and so are pixels with no finite truth.
+    Args:
+        estimate: a (..., H, W) disparity map, or a light field that has one.
+        truth: the same. Pixels where it is not finite are left out.
+        threshold: the largest error that counts as right, in pixels per view step.
+        border: the pixels to leave out on each side, by default as many as in the benchmark.
 
-    >>> import torch
-    >>> badpix(torch.tensor([[0.0, 0.05, 0.1, 0.0]]), torch.zeros(1, 4), border=0)
-    tensor(25.)
+    Raises:
+        ValueError: if the shapes differ, or the border leaves nothing.
+
+    Example:
+        >>> import torch
+        >>> badpix(torch.tensor([[0.0, 0.05, 0.1, 0.0]]), torch.zeros(1, 4), border=0)
+        tensor(25.)
     """
     return 100 * (~(_errors(estimate, truth, border).abs() <= threshold)).float().mean()
 
 
 def mse_x100(estimate: LightFieldLike, truth: LightFieldLike, *, border: int = HCI_BORDER) -> Tensor:
-    """A hundred times the mean squared error, over the same pixels as `badpix`."""
+    """Compute 100 times the mean squared error of a disparity map. The arguments and errors are those of `badpix`.
+
+    Example:
+        >>> import torch
+        >>> mse_x100(torch.full((2, 3), 0.5), torch.zeros(2, 3), border=0)
+        tensor(25.)
+    """
     return 100 * _errors(estimate, truth, border).square().mean()
 
 

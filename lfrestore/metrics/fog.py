@@ -30,7 +30,7 @@ class FogModel:
             self.gaussians.append([torch.tensor(stored[f"{part}_{kind}param"]) for part in ("mu", "cov")])
 
     def density(self, x: Tensor) -> Tensor:
-        """(N, 3, H, W) levels from 0 to 255, to (N,)."""
+        """Estimate the (N,) fog density of (N, 3, H, W) images with levels from 0 to 255."""
         whole = cropped_to_multiple(x, _PATCH)
         features = _features(whole.cpu().double()).log1p()
         own_variance = _variance(features, features.isfinite())[..., None, None]
@@ -43,19 +43,19 @@ class FogModel:
 
 
 def blocks(x: Tensor, side: int) -> Tensor:
-    """(N, C, H, W) to (N, C, blocks, side²), without what is past the last whole block."""
+    """Cut (N, C, H, W) into (N, C, blocks, side²). Incomplete blocks are dropped."""
     whole = cropped_to_multiple(x, side)
     return rearrange(whole, "n c (y p) (x q) -> n c (y x) (p q)", p=side, q=side)
 
 
 def opponents(x: Tensor) -> Tensor:
-    """(N, 3, H, W) RGB to red-green and yellow-blue."""
+    """Convert (N, 3, H, W) RGB to the two opponent channels, red-green and yellow-blue."""
     red, green, blue = x.unbind(1)
     return torch.stack([red - green, (red + green) / 2 - blue], 1)
 
 
 def _features(x: Tensor) -> Tensor:
-    """(N, patches, 12)."""
+    """Compute FADE's twelve features, as (N, patches, 12)."""
 
     def local_mean(image: Tensor) -> Tensor:
         window = gaussian_kernel1d(7 / 6, 3)
@@ -82,7 +82,7 @@ def _features(x: Tensor) -> Tensor:
 
 
 def _variance(x: Tensor, counted: Tensor) -> Tensor:
-    """Along the last axis, of the values that are `counted`: zero for one, and NaN for none."""
+    """Compute the variance of the `counted` values along the last axis: zero for one value, and NaN for none."""
     count = counted.sum(-1)
     mean = torch.where(counted, x, 0).sum(-1) / count
     return torch.where(counted, x - mean[..., None], 0).square().sum(-1) / (count - 1).clamp(min=1) + 0 * mean

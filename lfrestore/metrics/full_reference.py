@@ -23,13 +23,23 @@ _CHECKS_SCALE = ContextVar("checks_scale", default=True)
 def psnr(
     restored: LightFieldLike, reference: LightFieldLike, *, luma: bool = True, reduction: Reduction = "mean"
 ) -> Tensor:
-    """Each view's PSNR in dB with a peak of 1, averaged over views unless `reduction="none"`.
+    """Compute each view's PSNR in dB, with a peak of 1. Higher is better.
 
-    Takes light fields or (..., C, H, W) tensors. RGB is scored on its BT.601 luma, or on all three channels with
-    `luma=False`, and one channel as it is. Values on another scale, such as 0 to 255, are a `ValueError`.
+    Args:
+        restored: a light field, or a (..., C, H, W) tensor, in [0, 1].
+        reference: the ground truth, of the same shape.
+        luma: score RGB on its BT.601 luma. False scores all three channels. One channel is scored as it is.
+        reduction: "mean" averages over the views, and "none" keeps each view's score.
 
-    >>> psnr(torch.full((3, 5, 1, 8, 6), 0.1), torch.zeros(3, 5, 1, 8, 6))
-    tensor(20.)
+    Returns:
+        A scalar or, with `reduction="none"`, a tensor of shape (...).
+
+    Raises:
+        ValueError: if the shapes differ, or the values are on another scale, such as 0 to 255.
+
+    Example:
+        >>> psnr(torch.full((3, 5, 1, 8, 6), 0.1), torch.zeros(3, 5, 1, 8, 6))
+        tensor(20.)
     """
     return score_views(
         [restored, reference], luma, reduction, lambda x, y: -10 * (x - y).square().mean((1, 2, 3)).log10()
@@ -44,10 +54,18 @@ def ssim(
     luma: bool = True,
     reduction: Reduction = "mean",
 ) -> Tensor:
-    """Each view's SSIM, as scikit-image's with Gaussian weights. The other arguments are as for `psnr`.
+    """Compute each view's SSIM, as scikit-image does with Gaussian weights. The other arguments are those of `psnr`.
 
     Published light-field tables use a data range of 2, which old scikit-image assumed for floats. Pass 1 to compare
     with SSIM as other fields report it.
+
+    Raises:
+        ValueError: if the views are smaller than 11x11 pixels, and as in `psnr`.
+
+    Example:
+        >>> views = torch.rand(2, 3, 1, 12, 16)
+        >>> ssim(views, views).round(decimals=3)
+        tensor(1.)
     """
     side = len(_WINDOW)
 
@@ -76,7 +94,7 @@ def allow_any_scale() -> Iterator[None]:
 
 
 def _blur(x: Tensor) -> Tensor:
-    """The Gaussian mean wherever the window fits, by sums of slices, which TF32 and autocast do not round."""
+    """Apply the Gaussian window without padding. It sums slices, which TF32 and autocast do not round."""
     return window_sum(window_sum(x, 2, _WINDOW), 3, _WINDOW)
 
 

@@ -20,9 +20,20 @@ _MAKERS = {
 
 
 def learned_metric(name: str) -> Callable[..., Tensor]:
-    """Load "lpips" (on AlexNet), as `metric(restored, reference)`; or "brisque" or "nima", as `metric(views)`.
+    """Load a metric that has learned weights. Its library downloads them on first use.
 
-    Each gives the mean over views. It is a `FileNotFoundError` if the library or the weights cannot be had.
+    Args:
+        name: "lpips" (on AlexNet), "brisque" or "nima".
+
+    Returns:
+        A function that gives the mean over views: `metric(restored, reference)` for LPIPS, and `metric(views)` for the
+        others.
+
+    Raises:
+        FileNotFoundError: if the `perceptual` extra is not installed, or the weights cannot be downloaded.
+
+    Example:
+        >>> learned_metric("lpips")(restored, reference)  # doctest: +SKIP
     """
     library, make = _MAKERS[name]
     try:

@@ -16,10 +16,16 @@ _PLIP_RANGE = 1026
 
 
 def uiqm(views: LightFieldLike, *, reduction: Reduction = "mean") -> Tensor:
-    """Panetta, Gao and Agaian's measure (2016) of colourfulness, sharpness and contrast. Higher is better.
+    """Compute UIQM (Panetta, Gao and Agaian, 2016), from colourfulness, sharpness and contrast. Higher is better.
 
-    >>> uiqm(torch.full((3, 16, 16), 0.5))
-    tensor(0.)
+    `views` is a light field or (..., C, H, W) in [0, 1], and `reduction` is as in `psnr`.
+
+    Raises:
+        ValueError: if the views are smaller than 8x8 pixels, or are on another scale.
+
+    Example:
+        >>> uiqm(torch.full((3, 16, 16), 0.5))
+        tensor(0.)
     """
 
     def score(x: Tensor) -> Tensor:
@@ -30,10 +36,16 @@ def uiqm(views: LightFieldLike, *, reduction: Reduction = "mean") -> Tensor:
 
 
 def uciqe(views: LightFieldLike, *, reduction: Reduction = "mean") -> Tensor:
-    """Yang and Sowmya's measure (2015) of the spread of chroma, contrast and saturation. Higher is better.
+    """Compute UCIQE (Yang and Sowmya, 2015), from the spread of chroma, contrast and saturation. Higher is better.
 
-    >>> uciqe(torch.eye(16).expand(3, 16, 16)).round(decimals=2)
-    tensor(0.2700)
+    `views` is a light field or (..., C, H, W) in [0, 1], and `reduction` is as in `psnr`.
+
+    Raises:
+        ValueError: if the values are on another scale.
+
+    Example:
+        >>> uciqe(torch.eye(16).expand(3, 16, 16)).round(decimals=2)
+        tensor(0.2700)
     """
 
     def score(x: Tensor) -> Tensor:
@@ -47,12 +59,19 @@ def uciqe(views: LightFieldLike, *, reduction: Reduction = "mean") -> Tensor:
 
 
 def ccf(views: LightFieldLike, fade: PathLike | FogModel, *, reduction: Reduction = "mean") -> Tensor:
-    """Wang et al.'s measure (2018) of colourfulness, contrast and freedom from fog, as their code computes it.
+    """Compute CCF (Wang et al., 2018), from colourfulness, contrast and fog, as its authors' code does.
 
     Args:
-        views: 64 pixels a side or more.
+        views: a light field or (..., C, H, W) in [0, 1]. Higher scores are better.
         fade: the folder of FADE's release, whose two `.mat` files describe clear and foggy photographs.
-        reduction: as for `psnr`.
+        reduction: as in `psnr`.
+
+    Raises:
+        ValueError: if the views are smaller than 64x64 pixels, or are on another scale.
+        FileNotFoundError: if `fade` lacks one of the files.
+
+    Example:
+        >>> ccf(torch.rand(3, 64, 64), "FADE_release")  # doctest: +SKIP
     """
     model = fade if isinstance(fade, FogModel) else FogModel(fade)
 
@@ -98,7 +117,7 @@ def _contrast(x: Tensor) -> Tensor:
 
 
 def _rms_contrast(x: Tensor) -> Tensor:
-    """The mean RMS contrast of blocks.
+    """Compute the mean RMS contrast of blocks.
 
     Their code leaves out blocks with no Canny edges. MATLAB sets those thresholds by each block's own gradients, so
     that takes only blocks with next to no contrast, and we take all.

@@ -13,7 +13,7 @@ _CLIPPED = 1.0
 
 @register_model("unchanged", "underwater", scale=1, tile_margin=0, working_values=0, uses_parallax=False)
 class Unchanged(nn.Identity):
-    """The input itself, as a row of a table."""
+    """Returns its input, so that a table of scores can have a row for doing nothing."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -23,7 +23,15 @@ class Unchanged(nn.Identity):
     "gray_world", "underwater", scale=1, tile_margin=0, working_values=8, probe="thumbnail", uses_parallax=False
 )
 class GrayWorld(nn.Module):
-    """Scales each colour so that the frame's mean is grey, and as bright as before."""
+    """Corrects a colour cast by scaling each channel, so that the centre view's mean is grey and as bright as before.
+
+    It takes and returns (B, U, V, 3, H, W) in [0, 1], and has no weights.
+
+    Example:
+        >>> import torch
+        >>> GrayWorld()(torch.rand(1, 2, 3, 3, 8, 6)).shape
+        torch.Size([1, 2, 3, 3, 8, 6])
+    """
 
     def frame_statistics(self, x: Tensor) -> Tensor:
         """Return the centre view's mean colour, which `restore` takes from the whole frame for its tiles."""
@@ -36,9 +44,16 @@ class GrayWorld(nn.Module):
 
 @register_model("fusion", "underwater", scale=1, tiled=False, uses_parallax=False)
 class Fusion(nn.Module):
-    """Ancuti et al. (CVPR 2012): a white-balanced view and a contrast-enhanced one, blended in a Laplacian pyramid.
+    """Enhances underwater views by the fusion of Ancuti et al. (CVPR 2012).
 
-    The white balance stretches each colour between its first and last percentile, as public versions do.
+    A white-balanced view and a contrast-enhanced one are blended in a Laplacian pyramid. The white balance stretches
+    each channel between its first and last percentile, as public versions do. It takes and returns (B, U, V, 3, H, W)
+    in [0, 1], and has no weights.
+
+    Example:
+        >>> import torch
+        >>> Fusion()(torch.rand(1, 1, 2, 3, 32, 48)).shape
+        torch.Size([1, 1, 2, 3, 32, 48])
     """
 
     def forward(self, x: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ _PACKAGES = {"skimage": "scikit-image"} | {name: name for name in ("lpips", "mat
 
 
 def is_model_file(name: str) -> bool:
+    """Tell whether `name` refers to Python code on disk, and not to a registered model."""
     return name.endswith(".py") or ".py:" in name or "/" in name or os.sep in name or Path(name, "__init__.py").exists()
 
 

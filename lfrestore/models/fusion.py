@@ -8,6 +8,7 @@ _EXPOSURE_SIGMA = 0.25
 
 
 def fuse(balanced: np.ndarray) -> np.ndarray:
+    """Blend a white-balanced image with its contrast-enhanced copy."""
     lab = cv2.cvtColor(cv2.bilateralFilter(balanced, 5, 0.05, 2), cv2.COLOR_RGB2Lab)
     lab[..., 0] = cv2.createCLAHE(2.0, (8, 8)).apply((2.55 * lab[..., 0]).round().astype(np.uint8)) / 2.55
     inputs = [balanced, cv2.cvtColor(lab, cv2.COLOR_Lab2RGB)]
@@ -16,7 +17,7 @@ def fuse(balanced: np.ndarray) -> np.ndarray:
 
 
 def _weight(image: np.ndarray) -> np.ndarray:
-    """The sum of Laplacian contrast, local contrast, saliency and exposedness."""
+    """Sum the weight maps for Laplacian contrast, local contrast, saliency and exposedness."""
     lab = cv2.cvtColor(image, cv2.COLOR_RGB2Lab) / np.float32(100)
     smooth, lightness = cv2.GaussianBlur(lab, (5, 5), 0), np.ascontiguousarray(lab[..., 0])
     return (

@@ -7,7 +7,22 @@ from ..registry.models import register_model
 
 
 class Interpolation(nn.Module):
-    """Enlarge each view with PyTorch's interpolation, as BasicLFSR's published rows do. Its cubic has a = -0.75."""
+    """Upsamples each view with PyTorch's interpolation, as BasicLFSR's published baselines do.
+
+    It takes (B, U, V, C, H, W), and returns (B, U, V, C, scale·H, scale·W).
+
+    Args:
+        scale: the upsampling factor.
+        mode: "bilinear" or "bicubic". This cubic has a = -0.75, where that of `ops.resize` has MATLAB's -0.5.
+
+    Raises:
+        ValueError: if `scale` is not a whole number of 1 or more.
+
+    Example:
+        >>> import torch
+        >>> Interpolation(2, "bicubic")(torch.rand(1, 2, 3, 1, 4, 6)).shape
+        torch.Size([1, 2, 3, 1, 8, 12])
+    """
 
     def __init__(self, scale: int, mode: str) -> None:
         super().__init__()

@@ -10,6 +10,7 @@ _LONGEST_WAVE = 10_000
 
 
 def check_luma(x: Tensor, model: str) -> None:
+    """Raise a `ValueError` that names `model` unless `x` is (B, U, V, 1, H, W)."""
     check_light_field(x, model)
     if x.shape[3] != 1:
         raise ValueError(f"{model} takes one channel of luma, got {x.shape[3]}; lfrestore.restore handles colour")
@@ -24,6 +25,8 @@ def sinusoids(length: int, channels: int, like: Tensor) -> Tensor:
 
 
 class Extractor(nn.Module):
+    """Extracts the first features from (B, U, V, 1, H, W) luma."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.embedding = PlaneConv(1, channels, bias=False)

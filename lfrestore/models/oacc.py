@@ -29,13 +29,23 @@ _WIDTHS = {"published": _Width(8, 512, 160), "narrow": _Width(2, 128, 32)}
 
 @register_model("oacc", "disparity")
 class OACC(nn.Module):
-    """(B, U, V, 1, H, W) luma to the centre view's (B, H, W) disparity.
+    """Estimates disparity with OACC-Net (Wang et al., CVPR 2022).
+
+    It takes (B, U, V, 1, H, W) luma, and returns the centre view's (B, H, W) disparity.
 
     Args:
         width: "published", or "narrow", which has the shipped weights.
-        grid: the one (U, V) that its cost volume takes.
-        max_disparity: candidates are the whole numbers from minus this to this.
-        loss_power: of the error, in training. The paper's 1 is L1; less spends more on the errors that are small.
+        grid: the one (U, V) that it takes.
+        max_disparity: the candidates are the whole numbers from minus this to this.
+        loss_power: the exponent of the error in training. The paper's is 1, which is L1; less gives small errors more
+            weight.
+
+    Raises:
+        ValueError: if `width` is unknown, or another argument is out of range.
+
+    Example:
+        >>> OACC(grid=(3, 3), max_disparity=1).eval()(torch.rand(1, 3, 3, 1, 8, 6)).shape
+        torch.Size([1, 8, 6])
     """
 
     def __init__(
@@ -82,7 +92,7 @@ class OACC(nn.Module):
         )
 
     def forward(self, x: Tensor, disparity: Tensor | None = None) -> Tensor:
-        """One pass with occlusion maps from `disparity` if it is given; else a first pass with none provides it."""
+        """Estimate disparity with occlusion maps from a given `disparity`, or else from a first pass without maps."""
         check_light_field(x, "oacc")
         self.spec.check_grid(x.shape[1:3])
         features = self._view_features(x)
@@ -91,7 +101,7 @@ class OACC(nn.Module):
         return self._estimate(features, occlusion_maps(x, disparity.detach()))
 
     def training_loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        """The error after one pass with the true maps. A third of the batch gets none, as inference starts."""
+        """Compute the error of one pass with the true maps. A third of the batch gets none, as in a first pass."""
         views, truth = batch
         maps = occlusion_maps(views, truth)
         maps[: len(maps) // 3] = 1

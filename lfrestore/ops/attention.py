@@ -13,7 +13,7 @@ from .tensors import autocast_input, check_light_field
 
 
 def angular_self_attention(x: Tensor, value_weight: Tensor, output_weight: Tensor) -> Tensor:
-    """`x + W softmax(Q K^T / sqrt(C)) V(x)`, which mixes whole views. Q and K are each view's spatial mean.
+    """Mix whole views, as `x + W softmax(Q K^T / sqrt(C)) V(x)`. Q and K are each view's spatial mean.
 
     Args:
         x: (B, U, V, C, H, W), with any strides.
@@ -23,8 +23,12 @@ def angular_self_attention(x: Tensor, value_weight: Tensor, output_weight: Tenso
     Returns:
         (B, U, V, C, H, W), with channels innermost in memory.
 
-    >>> angular_self_attention(torch.rand(1, 3, 5, 4, 8, 6), torch.eye(4), torch.eye(4)).shape
-    torch.Size([1, 3, 5, 4, 8, 6])
+    Raises:
+        ValueError: if `x` is not a 6-D float tensor, or a weight is not (C, C).
+
+    Example:
+        >>> angular_self_attention(torch.rand(1, 3, 5, 4, 8, 6), torch.eye(4), torch.eye(4)).shape
+        torch.Size([1, 3, 5, 4, 8, 6])
     """
     check_light_field(x, "angular_self_attention")
     channels = x.shape[3]
@@ -59,7 +63,14 @@ def _mixed_views(x: Tensor, attention: Tensor, projection: Tensor) -> Tensor:
 
 
 class AngularSelfAttention(nn.Module):
-    """`angular_self_attention` with its two projections: (B, U, V, C, H, W) to the same, residual included."""
+    """Applies `angular_self_attention` with learned projections, residual included.
+
+    It takes and returns (B, U, V, channels, H, W).
+
+    Example:
+        >>> AngularSelfAttention(4)(torch.rand(1, 3, 5, 4, 8, 6)).shape
+        torch.Size([1, 3, 5, 4, 8, 6])
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()

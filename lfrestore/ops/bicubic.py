@@ -13,8 +13,12 @@ def resize(x: Tensor, scale: float | None = None, *, size: tuple[int, int] | Non
 
     Give either `scale`, for ceil(scale·H) by ceil(scale·W) pixels, or `size`. Values are not rounded or clamped.
 
-    >>> resize(torch.rand(3, 5, 1, 32, 22), 1 / 4).shape
-    torch.Size([3, 5, 1, 8, 6])
+    Raises:
+        ValueError: if `x` is not a float tensor, or if not exactly one of `scale` and `size` is given and positive.
+
+    Example:
+        >>> resize(torch.rand(3, 5, 1, 32, 22), 1 / 4).shape
+        torch.Size([3, 5, 1, 8, 6])
     """
     check_floating(x, "resize")
     height, width = x.shape[-2:]
@@ -75,7 +79,7 @@ def _resample(x: Tensor, dim: int, length: int, scale: float) -> Tensor:
 
 
 def _taps(source: int, target: int, scale: float, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Source indices and weights, each (taps, target)."""
+    """Return the source indices and weights, each as (taps, target)."""
     exact = torch.device("cpu") if device.type == "mps" else device  # MPS has no float64.
     squeeze = min(scale, 1.0)
     centres = (torch.arange(target, dtype=torch.float64, device=exact) + 0.5) / scale - 0.5

@@ -1,4 +1,4 @@
-"""Working through a light field a piece at a time, so that what lies between layers stays in a CPU's cache."""
+"""Processing a light field in chunks, so that intermediate results stay in a CPU's cache."""
 
 import itertools
 import math
@@ -20,7 +20,7 @@ _thread = threading.local()
 
 @contextmanager
 def limiting_pieces(values: int) -> Iterator[None]:
-    """Keep the pieces of this thread to so many `values`, where the device's own size is larger."""
+    """Limit this thread's chunks to `values` elements, if the device's default is larger."""
     previous, _thread.limit = getattr(_thread, "limit", sys.maxsize), values
     try:
         yield
@@ -31,10 +31,16 @@ def limiting_pieces(values: int) -> Iterator[None]:
 def apply_in_chunks(
     work: Callable[..., Tensor], plane: str, x: Tensor, *others: Tensor | None, width: int = 0
 ) -> Tensor:
-    """`work(x, *others)`, for work that keeps the size and mixes nothing across the axes that `plane` leaves out.
+    """Compute `work(x, *others)` in chunks, each of which holds whole planes.
 
-    `width` is the most channels that the work holds for a pixel, if that is more than `x` has. Where gradients are
-    recorded nothing can be dropped, so the work is done whole.
+    While gradients are recorded, chunks would save no memory, so `work` gets all of `x`.
+
+    Args:
+        work: keeps the grid and the size, and mixes values only along channels and the axes of `plane`.
+        plane: the letters of the axes that must not be cut.
+        x: (B, U, V, C, H, W).
+        *others: cut like `x`, except along axes of length one.
+        width: the most channels that `work` holds for a pixel, if that is more than C.
     """
     if x.ndim != 6 or is_transformed() or x.is_meta:
         return work(x, *others)
@@ -56,12 +62,12 @@ def apply_in_chunks(
 
 
 def _part(x: Tensor, place: tuple[slice, ...]) -> Tensor:
-    """An axis of length one stands for all."""
+    """Slice `x`, except along axes of length one, which are broadcast."""
     return x[tuple(cut if length > 1 else slice(None) for cut, length in zip(place, x.shape, strict=True))]
 
 
 def _places(shape: torch.Size, plane: str, pixels: int) -> list[tuple[slice, ...]]:
-    """Pieces of at most so many `pixels`, or of one plane, cut along the outermost axes first."""
+    """Return the slices of chunks of at most `pixels`, or of one plane, cut along the outermost axes first."""
     cuts = [[slice(None)] for _ in shape]
     held = math.prod(shape[:3]) * math.prod(shape[4:])
     for dim in (0, *(dim for axis, dim in DIMS.items() if axis not in plane)):

@@ -32,7 +32,9 @@ def plane_conv(
     negative_slope: float = 0.2,
     residual: Tensor | None = None,
 ) -> Tensor:
-    """`activation(conv(x) + bias) + residual`, convolving over the named axes with zero padding that keeps the size.
+    """Convolve over the named axes of a light field, as `activation(conv(x) + bias) + residual`.
+
+    Zero padding keeps the size.
 
     Args:
         x: (B, U, V, C, H, W), with any strides.
@@ -48,8 +50,12 @@ def plane_conv(
     Returns:
         (B, U, V, O, H, W), with channels innermost in memory.
 
-    >>> plane_conv(torch.rand(1, 3, 5, 4, 8, 6), torch.rand(7, 4, 3, 3), "uh", activation="relu").shape
-    torch.Size([1, 3, 5, 7, 8, 6])
+    Raises:
+        ValueError: if the plane or the activation is unknown, a tap count is even, or the shapes do not fit.
+
+    Example:
+        >>> plane_conv(torch.rand(1, 3, 5, 4, 8, 6), torch.rand(7, 4, 3, 3), "uh", activation="relu").shape
+        torch.Size([1, 3, 5, 7, 8, 6])
     """
     plane = _checked_plane(plane)
     dilations = _per_axis(dilation, plane, "dilation")
@@ -115,7 +121,10 @@ def _convolved(
 
 
 def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, padding: list[int], dilation: list[int]) -> Tensor:
-    """`conv2d` or `conv3d`. PyTorch would give one low volume, however wide, to code ten times slower than oneDNN."""
+    """Call `conv2d` or `conv3d`, always through oneDNN where that is faster.
+
+    For a batch of one volume of small height, PyTorch would pick code that is ten times slower.
+    """
     ones = [1] * len(padding)
     low = not is_transformed() and x.ndim == 5 and len(x) == 1 and math.prod(x.shape[:4]) <= _LOW_VOLUME
     if low and _HAS_ONEDNN and x.is_cpu and x.dtype == torch.float32:
@@ -124,10 +133,17 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, padding: list[in
 
 
 class PlaneConv(nn.Module):
-    """`plane_conv` with its own weight and bias: (B, U, V, in_channels, H, W) to (B, U, V, out_channels, H, W).
+    """Applies `plane_conv` with a learned weight and bias.
 
-    >>> PlaneConv(4, 8, "vw", activation="leaky_relu")
-    PlaneConv(4, 8, plane='vw', kernel_size=(3, 3), bias=True, activation='leaky_relu')
+    It takes (B, U, V, in_channels, H, W) and an optional `residual`, and returns (B, U, V, out_channels, H, W).
+    `kernel_size` is odd, for all axes of `plane` or for each. The other arguments are those of `plane_conv`.
+
+    Raises:
+        ValueError: if `plane` is unknown, or `kernel_size` does not fit it.
+
+    Example:
+        >>> PlaneConv(4, 8, "vw", activation="leaky_relu")
+        PlaneConv(4, 8, plane='vw', kernel_size=(3, 3), bias=True, activation='leaky_relu')
     """
 
     def __init__(

@@ -30,8 +30,12 @@ def cost_volume(
     Returns:
         (B, C·K, D, H, W), ready for a 3-D convolution.
 
-    >>> cost_volume(torch.rand(1, 3, 5, 2, 8, 6), range(-4, 5), torch.rand(2, 16, 3, 5)).shape
-    torch.Size([1, 32, 9, 8, 6])
+    Raises:
+        ValueError: if the shape of `weight` or `maps` does not fit `x`.
+
+    Example:
+        >>> cost_volume(torch.rand(1, 3, 5, 2, 8, 6), range(-4, 5), torch.rand(2, 16, 3, 5)).shape
+        torch.Size([1, 32, 9, 8, 6])
     """
     check_light_field(x, "cost_volume")
     x = x if weight is None else autocast_input(x)
@@ -65,7 +69,7 @@ def _costs(disparities: Sequence[float], x: Tensor, weight: Tensor | None, maps:
 
 
 def _shifted(x: Tensor, disparities: Sequence[float]) -> Iterator[Tensor]:
-    """`warp_to_center` at each disparity. A whole number of pixels only shears the strides of the padded views."""
+    """Yield `warp_to_center` at each disparity. A whole disparity needs only a strided view of the padded input."""
     batch, rows, columns, _, height, width = x.shape
     whole = [int(disparity) for disparity in disparities if disparity % 1 == 0 and abs(disparity) <= _LONGEST_SHEAR]
     down, across = (max(map(abs, [0, *whole])) * (count // 2) for count in (rows, columns))

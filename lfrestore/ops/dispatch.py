@@ -36,8 +36,12 @@ _thread = threading.local()
 def backend(name: Backend) -> Iterator[None]:
     """Force the plain definitions ("torch") or the kernels ("triton") inside a `with` block, in every thread.
 
-    >>> with backend("torch"):
-    ...     pass
+    Raises:
+        ValueError: if `name` is unknown. Under "triton", an op raises it too where its kernel cannot run.
+
+    Example:
+        >>> with backend("torch"):
+        ...     pass
     """
     global _chosen
     if name not in get_args(Backend):
@@ -114,7 +118,7 @@ def _least_size(name: str, device: torch.device, dtype: torch.dtype, training: b
 
 
 def with_higher_derivatives(y: Tensor, op: Callable[..., Tensor], *inputs: Tensor | None) -> Tensor:
-    """Pass on a kernel's `y = op(*inputs)`, so that a gradient that is itself differentiated is the definition's."""
+    """Wrap a kernel's result `y = op(*inputs)`, so that second derivatives come from the plain definition."""
     if torch.compiler.is_compiling() or not y.requires_grad:
         return y
     return _HigherDerivatives.apply(y, op, *inputs)

@@ -15,10 +15,21 @@ _KERNEL_CHANNELS = 128
 
 
 class ConvStack(nn.Module):
-    """Bias-free convolutions over one plane, with LeakyReLU(0.2) between them.
+    """Applies several convolutions without bias over one plane, with LeakyReLU(0.2) between them.
 
-    `widths` lists the channels before and after each: (B, U, V, widths[0], H, W) to (B, U, V, widths[-1], H, W).
-    `activation` follows the last convolution, and a `residual` passed to the call is added after that.
+    It takes (B, U, V, widths[0], H, W), and returns (B, U, V, widths[-1], H, W). A `residual` passed to the call is
+    added last.
+
+    Args:
+        widths: the number of input channels, and then each convolution's number of output channels.
+        plane: the axes to convolve over, as in `plane_conv`.
+        kernel_size: the odd number of taps along each axis.
+        activation: what follows the last convolution.
+
+    Example:
+        >>> import torch
+        >>> ConvStack([4, 8, 2], "uv")(torch.rand(1, 3, 5, 4, 8, 6)).shape
+        torch.Size([1, 3, 5, 2, 8, 6])
     """
 
     def __init__(
@@ -49,13 +60,18 @@ class ConvStack(nn.Module):
 
 
 class SASepConv(nn.Module):
-    """Spatial-angular separable convolution: (B, U, V, C, H, W) to the same, plus `residual` if one is passed.
+    """Applies OHT's spatial-angular separable convolution.
 
-    It sums three 3x3 convolutions over (H, W) and a projection with three taps along `axis`, "u" or "v".
+    It sums a stack of three 3x3 convolutions over (H, W), a convolution of three taps along `axis`, and the call's
+    `residual` if there is one. It takes and returns (B, U, V, channels, H, W).
 
-    >>> import torch
-    >>> SASepConv(4, "u")(torch.rand(1, 3, 5, 4, 8, 6)).shape
-    torch.Size([1, 3, 5, 4, 8, 6])
+    Raises:
+        ValueError: if `axis` is not "u" or "v".
+
+    Example:
+        >>> import torch
+        >>> SASepConv(4, "u")(torch.rand(1, 3, 5, 4, 8, 6)).shape
+        torch.Size([1, 3, 5, 4, 8, 6])
     """
 
     def __init__(self, channels: int, axis: str = "v") -> None:
@@ -70,11 +86,14 @@ class SASepConv(nn.Module):
 
 
 class ConvFeedForward(ConvStack):
-    """OHT's feed-forward layer (CFFL), three 3x3 convolutions over an EPI plane: (B, U, V, C, H, W) to the same.
+    """Applies OHT's feed-forward layer (CFFL): three 3x3 convolutions over an EPI plane, "uh" or "vw".
 
-    >>> import torch
-    >>> ConvFeedForward(4, "vw")(torch.rand(1, 3, 5, 4, 8, 6)).shape
-    torch.Size([1, 3, 5, 4, 8, 6])
+    It takes and returns (B, U, V, channels, H, W).
+
+    Example:
+        >>> import torch
+        >>> ConvFeedForward(4, "vw")(torch.rand(1, 3, 5, 4, 8, 6)).shape
+        torch.Size([1, 3, 5, 4, 8, 6])
     """
 
     def __init__(self, channels: int, plane: str = "uh") -> None:
@@ -82,13 +101,15 @@ class ConvFeedForward(ConvStack):
 
 
 class MultiPatternConv(nn.Module):
-    """Spatial, angular and both EPI convolutions side by side, reduced to one: (B, U, V, C, H, W) to the same.
+    """Applies spatial, angular and both EPI convolutions in parallel, and merges them, as in GeoDiff-LF.
 
-    A fifth branch convolves the sum of the EPI branches spatially. Each has a bias and a ReLU, and the 1x1 that
-    joins them has a ReLU too. `out_channels` is C by default.
+    A fifth branch convolves the sum of the EPI branches spatially. Each branch has a bias and a ReLU, and the 1x1
+    convolution that merges them has a ReLU too. It takes (B, U, V, channels, H, W), and returns `out_channels`, by
+    default as many.
 
-    >>> sum(weight.numel() for weight in MultiPatternConv(32).parameters())
-    51360
+    Example:
+        >>> sum(weight.numel() for weight in MultiPatternConv(32).parameters())
+        51360
     """
 
     def __init__(self, channels: int, out_channels: int | None = None) -> None:

@@ -15,10 +15,11 @@ _KERNEL_CHANNELS, _KERNEL_SCALE = 128, 6
 
 
 def reconstruct(x: Tensor, expansion: Tensor, output: Tensor) -> Tensor:
-    """A 1x1 convolution to C·r² channels, LeakyReLU(0.2), a pixel shuffle, and a 3x3 convolution to one channel.
+    """Upsample features by r to one-channel views, as the last layers of OHT, EPIT and LFT do.
 
-    The C·r² channels are never shuffled: each pixel turns its own into an (r + 2)² patch of the output, and the patches
-    are added where they overlap. So the kernel never stores them, and the definition does only for gradients.
+    It equals a 1x1 convolution to C·r² channels, LeakyReLU(0.2), a pixel shuffle, and a 3x3 convolution. To save
+    memory, each pixel turns its C·r² channels straight into an (r + 2)² patch of the output, and overlapping patches
+    are added.
 
     Args:
         x: (B, U, V, C, H, W), with any strides.
@@ -28,9 +29,13 @@ def reconstruct(x: Tensor, expansion: Tensor, output: Tensor) -> Tensor:
     Returns:
         (B, U, V, 1, r·H, r·W), in float32 at least.
 
-    >>> import torch
-    >>> reconstruct(torch.rand(1, 3, 5, 4, 8, 6), torch.rand(16, 4, 1, 1), torch.rand(1, 4, 3, 3)).shape
-    torch.Size([1, 3, 5, 1, 16, 12])
+    Raises:
+        ValueError: if the weights' shapes do not fit `x`.
+
+    Example:
+        >>> import torch
+        >>> reconstruct(torch.rand(1, 3, 5, 4, 8, 6), torch.rand(16, 4, 1, 1), torch.rand(1, 4, 3, 3)).shape
+        torch.Size([1, 3, 5, 1, 16, 12])
     """
     check_light_field(x, "reconstruct")
     channels, height, width = x.shape[3:]
@@ -68,7 +73,15 @@ def _patches(x: Tensor, expansion: Tensor, to_patch: Tensor) -> Tensor:
 
 
 class Reconstructor(nn.Module):
-    """`reconstruct` with its weights: (B, U, V, channels, H, W) to (B, U, V, 1, scale·H, scale·W)."""
+    """Applies `reconstruct` with learned weights.
+
+    It takes (B, U, V, channels, H, W), and returns (B, U, V, 1, scale·H, scale·W).
+
+    Example:
+        >>> import torch
+        >>> Reconstructor(4, 2)(torch.rand(1, 3, 5, 4, 8, 6)).shape
+        torch.Size([1, 3, 5, 1, 16, 12])
+    """
 
     def __init__(self, channels: int, scale: int) -> None:
         super().__init__()

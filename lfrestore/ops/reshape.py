@@ -1,4 +1,4 @@
-"""Light fields as 2-D images. The grid is `(U, V)`."""
+"""Rearranging light fields as 2-D images: mosaics, macro-pixels and epipolar-plane images (EPIs)."""
 
 from einops import rearrange
 from torch import Tensor
@@ -10,48 +10,90 @@ _EPIS = {"uh": "(b v w) c u h", "vw": "(b u h) c v w"}
 
 
 def to_mosaic(x: Tensor) -> Tensor:
-    """(..., U, V, C, H, W) to (..., C, U·H, V·W), the views side by side.
+    """Tile (..., U, V, C, H, W) views side by side, as a (..., C, U·H, V·W) image.
 
-    >>> import torch
-    >>> to_mosaic(torch.rand(2, 3, 5, 1, 8, 6)).shape
-    torch.Size([2, 1, 24, 30])
+    Example:
+        >>> import torch
+        >>> to_mosaic(torch.rand(2, 3, 5, 1, 8, 6)).shape
+        torch.Size([2, 1, 24, 30])
     """
     return rearrange(x, f"{_LIGHT_FIELD} -> {_MOSAIC}")
 
 
 def from_mosaic(image: Tensor, grid: tuple[int, int]) -> Tensor:
-    """(..., C, U·H, V·W) to (..., U, V, C, H, W)."""
+    """Cut a (..., C, U·H, V·W) mosaic into (..., U, V, C, H, W) views, given their `grid` (U, V).
+
+    Raises:
+        ValueError: if the image does not divide into the grid.
+
+    Example:
+        >>> import torch
+        >>> from_mosaic(torch.rand(1, 24, 30), (3, 5)).shape
+        torch.Size([3, 5, 1, 8, 6])
+    """
     return _from_image(image, _MOSAIC, grid)
 
 
 def to_macropixel(x: Tensor) -> Tensor:
-    """(..., U, V, C, H, W) to (..., C, H·U, W·V), all views of a pixel side by side, as on a lenslet sensor."""
+    """Interleave (..., U, V, C, H, W) views as a (..., C, H·U, W·V) image, as on a lenslet sensor.
+
+    Example:
+        >>> import torch
+        >>> to_macropixel(torch.rand(3, 5, 1, 8, 6)).shape
+        torch.Size([1, 24, 30])
+    """
     return rearrange(x, f"{_LIGHT_FIELD} -> {_MACROPIXEL}")
 
 
 def from_macropixel(image: Tensor, grid: tuple[int, int]) -> Tensor:
-    """(..., C, H·U, W·V) to (..., U, V, C, H, W)."""
+    """Separate a (..., C, H·U, W·V) macro-pixel image into (..., U, V, C, H, W) views, given their `grid` (U, V).
+
+    Raises:
+        ValueError: if the image does not divide into the grid.
+
+    Example:
+        >>> import torch
+        >>> from_macropixel(torch.rand(1, 24, 30), (3, 5)).shape
+        torch.Size([3, 5, 1, 8, 6])
+    """
     return _from_image(image, _MACROPIXEL, grid)
 
 
 def to_epi(x: Tensor, plane: str = "vw") -> Tensor:
-    """(B, U, V, C, H, W) to a batch of epipolar-plane images: (B·U·H, C, V, W) for "vw", (B·V·W, C, U, H) for "uh".
+    """Rearrange (B, U, V, C, H, W) views as a batch of epipolar-plane images.
 
-    >>> import torch
-    >>> to_epi(torch.rand(2, 3, 5, 1, 8, 6), "uh").shape
-    torch.Size([60, 1, 3, 8])
+    Returns:
+        (B·U·H, C, V, W) for the horizontal plane "vw", or (B·V·W, C, U, H) for the vertical plane "uh".
+
+    Raises:
+        ValueError: if `plane` is neither.
+
+    Example:
+        >>> import torch
+        >>> to_epi(torch.rand(2, 3, 5, 1, 8, 6), "uh").shape
+        torch.Size([60, 1, 3, 8])
     """
     return rearrange(x, f"b u v c h w -> {_EPIS[checked_epi_plane(plane)]}")
 
 
 def from_epi(epis: Tensor, plane: str, grid: tuple[int, int], size: tuple[int, int]) -> Tensor:
-    """The inverse of `to_epi`, given the grid (U, V) and the size (H, W)."""
+    """Rearrange the result of `to_epi` as (B, U, V, C, H, W), given the `grid` (U, V) and the `size` (H, W).
+
+    Raises:
+        ValueError: if `plane` is not "uh" or "vw".
+
+    Example:
+        >>> import torch
+        >>> from_epi(torch.rand(60, 1, 3, 8), "uh", (3, 5), (8, 6)).shape
+        torch.Size([2, 3, 5, 1, 8, 6])
+    """
     return rearrange(
         epis, f"{_EPIS[checked_epi_plane(plane)]} -> b u v c h w", u=grid[0], v=grid[1], h=size[0], w=size[1]
     )
 
 
 def checked_epi_plane(plane: str) -> str:
+    """Return `plane` in lower case, or raise a `ValueError` if it is not an EPI plane."""
     if plane.lower() not in _EPIS:
         raise ValueError(f'an EPI plane is "uh" (vertical) or "vw" (horizontal), got {plane!r}')
     return plane.lower()

@@ -1,4 +1,4 @@
-"""Whole-frame statistics and noise that survive tiling."""
+"""Means and noise that are the same whether or not a frame is cut into tiles."""
 
 import itertools
 import threading
@@ -19,7 +19,7 @@ _thread = threading.local()
 
 
 class Place(NamedTuple):
-    """Where a tile starts in its frame, in input pixels, and the seed of that frame's noise."""
+    """The top left corner of a tile in its frame, in input pixels, and the seed of that frame's noise."""
 
     top: int
     left: int
@@ -27,14 +27,15 @@ class Place(NamedTuple):
 
 
 def frame_mean(x: Tensor) -> Tensor:
-    """The mean of (..., H, W) over H and W, as (...) in at least float32.
+    """Average (..., H, W) over H and W, and return (...) in float32 at least.
 
     Use it for global pooling. When `restore` cuts a frame into tiles, every tile gets the same estimate of the
     whole frame's mean from this function, so that no seams appear.
 
-    >>> import torch
-    >>> frame_mean(torch.ones(1, 3, 5, 4, 8, 6)).shape
-    torch.Size([1, 3, 5, 4])
+    Example:
+        >>> import torch
+        >>> frame_mean(torch.ones(1, 3, 5, 4, 8, 6)).shape
+        torch.Size([1, 3, 5, 4])
     """
     if torch.compiler.is_compiling():
         return _compiled_frame_mean(x) if _could_be_a_tile() else own_mean(x)
@@ -53,16 +54,17 @@ def frame_noise(like: Tensor, draw: int, stride: int = 1) -> Tensor:
 
 
 def own_mean(x: Tensor) -> Tensor:
+    """Average `x` itself over H and W, even if it is one tile of a frame."""
     return x.mean((-2, -1), dtype=precise_dtype(x))
 
 
 def supplying_frame_means(supplier: Callable[[Tensor], Tensor] | None) -> AbstractContextManager[None]:
-    """Have `frame_mean(x)` return `supplier(x)` in this thread."""
+    """Make `frame_mean(x)` return `supplier(x)` in this thread."""
     return _setting("supplier", supplier)
 
 
 def placing_tile(place: Place) -> AbstractContextManager[None]:
-    """Have `frame_noise` draw for this `place` in this thread."""
+    """Make `frame_noise` draw the noise of the tile at `place`, in this thread."""
     return _setting("place", place)
 
 
@@ -97,7 +99,7 @@ def _frame_noise(like: Tensor, draw: int, stride: int) -> Tensor:
 
 
 def _could_be_a_tile() -> bool:
-    """Training and export keep to PyTorch's own operators."""
+    """Tell whether `restore` could be the caller. Training and export keep to PyTorch's own operators."""
     # Not `is_exporting()`, which on torch 2.11 is true under `torch.compile` too.
     return not (torch.is_grad_enabled() or torch.compiler._is_exporting_flag)
 

@@ -1,23 +1,25 @@
-"""The eight turns and reflections of a light field that keep its geometry."""
+"""The eight rotations and reflections that move views and pixels together, and so keep a light field's geometry."""
 
 from torch import Tensor
 
 
 def usable_symmetries(grid: tuple[int, int], *, same_grid: bool, same_centre: bool) -> list[int]:
-    """The identity first, then those that keep the grid's shape and its centre view, where these must be kept."""
+    """List the symmetries that keep the grid's shape, its centre view, or both, as asked. The identity is first."""
     barred = 4 * (same_grid and grid[0] != grid[1]) + same_centre * ((grid[0] % 2 == 0) + 2 * (grid[1] % 2 == 0))
     return [symmetry for symmetry in range(8) if not symmetry & barred]
 
 
 def transform(x: Tensor, symmetry: int) -> Tensor:
-    """Bit 0 reverses H with U, bit 1 reverses W with V, and bit 2 then swaps rows with columns.
+    """Apply one of the eight symmetries, numbered 0 to 7.
 
-    `x` is (B, U, V, C, H, W), or a (B, H, W) disparity map, whose values all eight leave true on an odd grid.
+    Bit 0 reverses H with U, bit 1 reverses W with V, and bit 2 then swaps rows with columns. `x` is (B, U, V, C, H, W),
+    or a (B, H, W) disparity map, whose values stay true on an odd grid.
     """
     return _transposed(_flipped(x, symmetry), symmetry)
 
 
 def undo(x: Tensor, symmetry: int) -> Tensor:
+    """Invert `transform`."""
     return _flipped(_transposed(x, symmetry), symmetry)
 
 

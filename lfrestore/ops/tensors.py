@@ -1,4 +1,4 @@
-"""What every op assumes of its tensors."""
+"""Checks and small tensor helpers that the ops share."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def check_light_field(x: Tensor, op: str) -> None:
+    """Raise a `ValueError` that names `op` unless `x` is a 6-D float tensor."""
     if not isinstance(x, Tensor) or x.ndim != 6:
         got = f"shape {tuple(x.shape)}" if isinstance(x, Tensor) else type(x).__name__
         raise ValueError(f"{op} expects a (B, U, V, C, H, W) tensor, got {got}; of a LightField, pass data[None]")
@@ -19,6 +20,7 @@ def check_light_field(x: Tensor, op: str) -> None:
 
 
 def check_floating(x: Tensor, op: str) -> None:
+    """Raise a `ValueError` that names `op` unless `x` is a float tensor."""
     if not isinstance(x, Tensor):
         raise ValueError(f"{op} expects a tensor, got {type(x).__name__}; of a LightField, pass its data")
     if not x.is_floating_point():
@@ -41,44 +43,45 @@ def is_exporting() -> bool:
 
 
 def is_transformed() -> bool:
-    """Whether ops are being compiled, traced or run under `torch.func`, where shortcuts for eager code do not hold."""
+    """Tell whether ops are being compiled, traced or run under `torch.func`, where eager shortcuts do not work."""
     return torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
 
 
 def autocast_input(x: Tensor) -> Tensor:
-    """`x` in the type that autocast would give a convolution."""
+    """Cast `x` to the type that autocast would give a convolution."""
     if x.dtype != torch.float64 and not x.is_meta and torch.is_autocast_enabled(x.device.type):
         return x.to(torch.get_autocast_dtype(x.device.type))
     return x
 
 
 def tf32_matmuls() -> bool:
+    """Tell whether CUDA's matrix products may round to TF32."""
     return torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
 def precise_dtype(x: Tensor) -> torch.dtype:
-    """The type for sums and coordinates: 16 bits are too few for either."""
+    """Return the type of `x`, or float32 if that is wider. Sums and coordinates need more than 16 bits."""
     return torch.promote_types(x.dtype, torch.float32)
 
 
 def mirrored_indices(positions: Tensor, length: int) -> Tensor:
-    """Where positions outside an axis fall when it is mirrored again and again, the edge pixel repeating."""
+    """Map positions onto an axis of `length` by symmetric padding, which repeats the edge pixel."""
     wrapped = positions % positions.new_full((1,), 2 * length)  # ONNX takes a free size only as a tensor.
     return torch.minimum(wrapped, 2 * length - 1 - wrapped)
 
 
 def channels_innermost(x: Tensor) -> Tensor:
-    """The same (B, U, V, C, H, W) tensor, dense in memory as (B, U, V, H, W, C)."""
+    """Return the same (B, U, V, C, H, W) values, stored densely in the order (B, U, V, H, W, C)."""
     return x.movedim(3, -1).contiguous().movedim(-1, 3)
 
 
 def join_channels(parts: Sequence[Tensor]) -> Tensor:
-    """Light fields concatenated along C, with channels innermost in memory."""
+    """Concatenate light fields along C, with channels innermost in memory."""
     return torch.cat([part.movedim(3, -1) for part in parts], -1).movedim(-1, 3)
 
 
 def cropped_to_multiple(views: Tensor, multiple: int) -> Tensor:
-    """(..., H, W), less the rows at the bottom and the columns at the right that are past a multiple."""
+    """Crop (..., H, W) at the bottom and the right, so that H and W divide by `multiple`."""
     height, width = (length // multiple * multiple for length in views.shape[-2:])
     if min(height, width) == 0:
         raise ValueError(f"expected views of {multiple} pixels a side or more, got {tuple(views.shape[-2:])}")
@@ -86,13 +89,13 @@ def cropped_to_multiple(views: Tensor, multiple: int) -> Tensor:
 
 
 def trimmed_range(x: Tensor, one_in: int) -> tuple[Tensor, Tensor]:
-    """The lowest and highest along the last axis, but for one value in `one_in` at each end."""
+    """Return the lowest and highest values along the last axis, ignoring 1 / `one_in` of them at each end."""
     ordered, tail = x.sort().values, x.shape[-1] // one_in
     return ordered[..., tail], ordered[..., -1 - tail]
 
 
 def known_range(x: Tensor, one_in: int) -> tuple[float, float]:
-    """The `trimmed_range` of all the finite values, or zeros if there are none."""
+    """Return the `trimmed_range` of all the finite values, or zeros if there are none."""
     known = x[x.isfinite()]
     low, high = trimmed_range(known, one_in) if known.numel() else (0, 0)
     return float(low), float(high)

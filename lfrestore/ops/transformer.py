@@ -23,6 +23,7 @@ class TokenLinear(nn.Linear):
 
 
 def project(tokens: Tensor, weight: Tensor) -> Tensor:
+    """Multiply (N, rows, columns, C) tokens by an (O, C) weight, as `F.linear` does."""
     tokens = autocast_input(tokens)
     if not tokens.is_cpu or tokens.dtype != torch.float32 or is_transformed():
         return F.linear(tokens, weight.to(tokens.dtype))
@@ -31,7 +32,7 @@ def project(tokens: Tensor, weight: Tensor) -> Tensor:
 
 
 class WindowLayer(nn.Module):
-    """Attention and a feed-forward layer, each with a residual, on (N, rows, columns, width) tokens.
+    """Applies attention and a feed-forward layer, each with a residual, to (N, rows, columns, width) tokens.
 
     As in LFT and EPIT, queries and keys are normalised and carry the `position`, and values are the bare tokens.
     """
@@ -58,17 +59,23 @@ class WindowLayer(nn.Module):
 
 
 class EPITransformer(nn.Module):
-    """EPIT's transformer (Liang et al., ICCV 2023), which attends as `epi_attention`: (B, U, V, C, H, W) to the same.
+    """Applies EPIT's transformer (Liang et al., ICCV 2023), which attends as `epi_attention` does.
+
+    It takes and returns (B, U, V, C, H, W).
 
     Args:
         channels: C.
-        plane: "uh" or "vw". A call may name the other one, as EPIT's do to share weights between them.
-        width: of the tokens; 2·C by default.
-        heads: of the attention.
-        window: the pixels of each view that a token attends to; None for the whole line.
+        plane: "uh" or "vw". A call may name the other plane, so that both share the weights, as in EPIT.
+        width: the number of channels in a token; 2·C by default.
+        heads: the number of attention heads.
+        window: the odd number of pixels in each view that a token attends to; None for the whole line.
 
-    >>> EPITransformer(4, "uh", heads=2)(torch.rand(1, 3, 5, 4, 8, 6)).shape
-    torch.Size([1, 3, 5, 4, 8, 6])
+    Raises:
+        ValueError: if `plane` is not an EPI plane, `width` does not divide by `heads`, or `window` is even.
+
+    Example:
+        >>> EPITransformer(4, "uh", heads=2)(torch.rand(1, 3, 5, 4, 8, 6)).shape
+        torch.Size([1, 3, 5, 4, 8, 6])
     """
 
     def __init__(

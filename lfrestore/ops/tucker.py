@@ -12,10 +12,20 @@ _GAP = 1e-6  # Eigenvalues closer than this share of the largest count as equal 
 
 
 def tucker_factors(x: Tensor, ranks: Sequence[int]) -> list[Tensor]:
-    """For each of the last three axes of (..., I, J, K), its leading singular vectors as (..., length, rank).
+    """Compute the leading singular vectors of (..., I, J, K) along each of its last three axes.
 
     A rank past an axis's length is cut to it. Each vector's sign is arbitrary. The gradient stays finite where
     singular values meet, as on a flat patch, where the true one is unbounded.
+
+    Returns:
+        Three matrices, each (..., length, rank).
+
+    Raises:
+        ValueError: if `x` has fewer than three axes, or `ranks` is not three positive numbers.
+
+    Example:
+        >>> [tuple(factor.shape) for factor in tucker_factors(torch.rand(4, 5, 6), (2, 3, 9))]
+        [(4, 2), (5, 3), (6, 6)]
     """
     check_floating(x, "tucker_factors")
     if x.ndim < 3 or len(ranks) != 3 or min(ranks) < 1:
@@ -30,10 +40,16 @@ def tucker_factors(x: Tensor, ranks: Sequence[int]) -> list[Tensor]:
 
 
 def tucker_core(x: Tensor, ranks: Sequence[int], factors: Sequence[Tensor] | None = None) -> Tensor:
-    """(..., I, J, K) to its (..., *ranks) core: its projection on its own `tucker_factors`, or on those given.
+    """Compute the (..., *ranks) Tucker core of (..., I, J, K).
 
-    >>> tucker_core(torch.rand(32, 49, 64, 24), (8, 16, 8)).shape
-    torch.Size([32, 8, 16, 8])
+    The core is the projection of `x` on `factors`, which are by default its own `tucker_factors`.
+
+    Raises:
+        ValueError: if `x` has fewer than three axes, or `ranks` is not three positive numbers.
+
+    Example:
+        >>> tucker_core(torch.rand(2, 9, 16, 6), (4, 8, 3)).shape
+        torch.Size([2, 4, 8, 3])
     """
     with torch.autocast(x.device.type, enabled=False):
         core = x.to(precise_dtype(x))

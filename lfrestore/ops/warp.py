@@ -25,8 +25,12 @@ def warp_to_center(x: Tensor, disparity: Tensor, padding: Padding = "border") ->
     Returns:
         (B, U, V, C, H, W) in the type of `x`; the arithmetic is float32 at least.
 
-    >>> warp_to_center(torch.rand(1, 3, 5, 2, 8, 6), torch.zeros(1, 8, 6)).shape
-    torch.Size([1, 3, 5, 2, 8, 6])
+    Raises:
+        ValueError: if the shape of `disparity` does not fit `x`, or `padding` is unknown.
+
+    Example:
+        >>> warp_to_center(torch.rand(1, 3, 5, 2, 8, 6), torch.zeros(1, 8, 6)).shape
+        torch.Size([1, 3, 5, 2, 8, 6])
     """
     _check_operands(x, disparity, padding, "warp_to_center")
     if uses_kernel(x, "warp_to_center"):
@@ -38,7 +42,7 @@ def warp_to_center(x: Tensor, disparity: Tensor, padding: Padding = "border") ->
 
 
 def occlusion_maps(x: Tensor, disparity: Tensor, padding: Padding = "border") -> Tensor:
-    """How well each view agrees with the centre view once warped to it: `(1 - |warped - centre|)^2`.
+    """Measure how well each view agrees with the centre view once warped to it: `(1 - |warped - centre|)^2`.
 
     Args:
         x: (B, U, V, C, H, W) in [0, 1]. The absolute difference is averaged over channels.
@@ -48,8 +52,12 @@ def occlusion_maps(x: Tensor, disparity: Tensor, padding: Padding = "border") ->
     Returns:
         (B, U, V, 1, H, W): one where a view sees the centre's point, and less where that point is hidden.
 
-    >>> occlusion_maps(torch.rand(1, 3, 5, 3, 8, 6), torch.zeros(1, 8, 6)).shape
-    torch.Size([1, 3, 5, 1, 8, 6])
+    Raises:
+        ValueError: if the shape of `disparity` does not fit `x`, or `padding` is unknown.
+
+    Example:
+        >>> occlusion_maps(torch.rand(1, 3, 5, 3, 8, 6), torch.zeros(1, 8, 6)).shape
+        torch.Size([1, 3, 5, 1, 8, 6])
     """
     _check_operands(x, disparity, padding, "occlusion_maps")
     if uses_kernel(x, "occlusion_maps"):
@@ -63,7 +71,7 @@ def occlusion_maps(x: Tensor, disparity: Tensor, padding: Padding = "border") ->
 
 
 def refocus(x: Tensor, disparity: Tensor | float, aperture: float | None = None) -> Tensor:
-    """The photograph of a lens as wide as the grid, focused at `disparity`: the mean of the views warped to the centre.
+    """Synthesise a photograph that is focused at `disparity`, by averaging the views warped to the centre.
 
     Args:
         x: (B, U, V, C, H, W), with any strides.
@@ -73,8 +81,12 @@ def refocus(x: Tensor, disparity: Tensor | float, aperture: float | None = None)
     Returns:
         (B, C, H, W).
 
-    >>> refocus(torch.rand(1, 3, 5, 2, 8, 6), 0.5).shape
-    torch.Size([1, 2, 8, 6])
+    Raises:
+        ValueError: if `aperture` is negative, or the shape of `disparity` does not fit `x`.
+
+    Example:
+        >>> refocus(torch.rand(1, 3, 5, 2, 8, 6), 0.5).shape
+        torch.Size([1, 2, 8, 6])
     """
     check_light_field(x, "refocus")
     if aperture is not None and not aperture >= 0:

@@ -30,7 +30,7 @@ _LARGEST_BATCH = 2**15  # CUDA's fused attention has a grid axis, which ends at 
 def window_attention(
     query: Tensor, key: Tensor, value: Tensor, plane: str, *, heads: int = 1, window: Window = (None, None)
 ) -> Tensor:
-    """Each position attends to those around it in a plane. Time and memory are linear in a windowed axis's length.
+    """Attend from each position to a window around it in a plane. Time and memory are linear in the pixels.
 
     Args:
         query: (B, U, V, C, H, W), with any strides; `key` and `value` have the same shape.
@@ -41,9 +41,13 @@ def window_attention(
     Returns:
         (B, U, V, C, H, W), with channels innermost in memory.
 
-    >>> x = torch.rand(1, 3, 5, 4, 8, 6)
-    >>> window_attention(x, x, x, "hw", heads=2, window=(5, 5)).shape
-    torch.Size([1, 3, 5, 4, 8, 6])
+    Raises:
+        ValueError: if the operands differ in shape or type, C does not divide by `heads`, or a window is even.
+
+    Example:
+        >>> x = torch.rand(1, 3, 5, 4, 8, 6)
+        >>> window_attention(x, x, x, "hw", heads=2, window=(5, 5)).shape
+        torch.Size([1, 3, 5, 4, 8, 6])
     """
     check_light_field(query, "window_attention")
     query, key, value = operands = tuple(map(autocast_input, (query, key, value)))
@@ -64,23 +68,28 @@ def window_attention(
 def epi_attention(
     query: Tensor, key: Tensor, value: Tensor, plane: str = "vw", *, heads: int = 1, window: int | None = 11
 ) -> Tensor:
-    """Inside each EPI, "uh" or "vw", a pixel attends to a `window` of pixels in every view.
+    """Attend from each pixel to a `window` of pixels in every view of its EPI, "uh" or "vw".
 
     The operands and the result are (B, U, V, C, H, W), as in `window_attention`.
 
-    >>> x = torch.rand(1, 3, 5, 4, 8, 6)
-    >>> epi_attention(x, x, x, "uh", heads=2, window=3).shape
-    torch.Size([1, 3, 5, 4, 8, 6])
+    Raises:
+        ValueError: if `plane` is not an EPI plane, and as in `window_attention`.
+
+    Example:
+        >>> x = torch.rand(1, 3, 5, 4, 8, 6)
+        >>> epi_attention(x, x, x, "uh", heads=2, window=3).shape
+        torch.Size([1, 3, 5, 4, 8, 6])
     """
     return window_attention(query, key, value, pixels_first(plane), heads=heads, window=(window, None))
 
 
 def pixels_first(plane: str) -> str:
-    """An EPI plane in the order that makes the keys of a window one run in memory."""
+    """Name an EPI plane with its pixel axis first, which makes a window's keys contiguous in memory."""
     return checked_epi_plane(plane)[::-1]
 
 
 def check_attention(channels: int, heads: int, window: Window) -> None:
+    """Raise a `ValueError` unless `channels` divides by `heads`, and each side of `window` is odd or None."""
     if heads < 1 or channels % heads:
         raise ValueError(f"{channels} channels do not divide into {heads} heads")
     if len(window) != 2 or any(length is not None and (length < 1 or length % 2 == 0) for length in window):
@@ -88,7 +97,7 @@ def check_attention(channels: int, heads: int, window: Window) -> None:
 
 
 def over_planes(work: Callable[..., Tensor], plane: str, *operands: Tensor) -> Tensor:
-    """Apply `work` to the planes of light fields, as tokens (N, rows, columns, C), a cache's worth at a time."""
+    """Apply `work` to each plane of the light fields, as (N, rows, columns, C) tokens, in cache-sized chunks."""
     axes = _checked_plane(plane)
     others = [axis for axis in "uvhw" if axis not in axes]
     tokens = f"(b {' '.join(others)}) {' '.join(axes)} c"
@@ -112,10 +121,10 @@ def _kernel_fits(x: Tensor, heads: int) -> bool:
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window) -> Tensor:
-    """Attention on (N, rows, columns, C) tokens, block by block.
+    """Compute windowed attention on (N, rows, columns, C) tokens, one block of queries at a time.
 
-    A block of queries meets only the keys that some of it can reach. Which ones each query takes is a band of a few
-    thousand booleans, the same for every inner block, so nothing grows with the square of the frame.
+    A block gets only the keys within its reach, and a small banded mask that all inner blocks share. So nothing grows
+    with the square of the frame.
     """
     if _kernel_fits(query, heads):
         from .kernels.windows import fused_attention
@@ -175,7 +184,7 @@ def _attend_at_any_size(query: Tensor, key: Tensor, value: Tensor, heads: int, w
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor, band: Tensor | None) -> Tensor:
-    """On a CPU, keys past the last whole vector go one at a time, so many of those are padded to another vector."""
+    """Call PyTorch's attention. On a CPU, keys are padded to a whole SIMD vector where that is faster."""
     count = key.shape[-2]
     if query.is_cpu and count % _VECTOR > _VECTOR // 2:
         padding = -count % _VECTOR
@@ -192,7 +201,7 @@ class _Reach(NamedTuple):
 
 
 def _blocks(operands: _Operands, dim: int, size: int, window: int | None) -> list[tuple[_Reach, _Operands]]:
-    """The queries along `dim` in runs of `size`, each with the keys and values that it can reach."""
+    """Split the queries along `dim` into blocks of `size`, each with the keys and values that it can reach."""
     length = operands[0].shape[dim]
     radius = length if window is None else window // 2
     runs = [*itertools.pairwise([*range(0, length, size), length])]
@@ -216,7 +225,7 @@ def _spans_of(x: Tensor, dim: int, spans: list[tuple[int, int]]) -> list[Tensor]
 
 
 def _band(down: _Reach, along: _Reach, like: Tensor) -> Tensor | None:
-    """(queries, keys), true within the window; None if all are."""
+    """Return a (queries, keys) mask that is true within the window, or None if it would be true everywhere."""
     if all(max(axis.lead + axis.queries, axis.keys - axis.lead) - 1 <= axis.radius for axis in (down, along)):
         return None
     vertical, horizontal = (

@@ -1,1 +1,1 @@
-"""Paths, devices, memory and other plumbing that knows nothing of models."""
+"""Helpers for paths, devices, memory, threads and tables, which depend on nothing else in the package."""

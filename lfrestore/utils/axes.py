@@ -20,12 +20,16 @@ _OTHER_ORDERS = {
 
 
 def is_uvchw(shape: tuple[int, ...]) -> bool:
-    """Whether it can be (U, V, C, H, W), and is no (H, W, U, V, C) with a grid of three rows."""
+    """Tell whether `shape` can be (U, V, C, H, W), and is not more likely (H, W, U, V, C) with three view rows."""
     return len(shape) == 5 and shape[2] in (1, 3) and max(shape[:2]) <= max(_WIDEST_GRID, min(shape[3:]))
 
 
 def infer_axes(shape: tuple[int, ...], advice: str, by_convention: bool = False) -> str:
-    """The one usual order in which `shape` has a possible channel count, and views no smaller than their grid."""
+    """Name the axes of `shape`, if just one usual order fits it. Otherwise raise an error that gives the `advice`.
+
+    An order fits if its channel count is possible, and its views are no smaller than their grid. With `by_convention`,
+    the commonest order wins whenever it fits.
+    """
 
     def fits(order: str, widest: int = 0) -> bool:
         lengths = dict(zip(order.split(), shape, strict=True))
@@ -52,7 +56,7 @@ def infer_axes(shape: tuple[int, ...], advice: str, by_convention: bool = False)
 
 
 def axis_names(axes: str, shape: tuple[int, ...] | None = None) -> list[str]:
-    """The letters of text such as "u v h w c", once it is sure that they can name the axes of `shape`."""
+    """Split text such as "u v h w c" into letters, and check that they can name the axes of `shape`."""
     names = list(re.sub(r"[\s,]", "", axes.lower()))
     if "".join(sorted(names)).removeprefix("c") not in ("huvw", "hnw") or (
         shape is not None and len(names) != len(shape)
@@ -65,7 +69,7 @@ def axis_names(axes: str, shape: tuple[int, ...] | None = None) -> list[str]:
 
 
 def grid_of_count(count: int, grid: tuple[int, int] | None) -> tuple[int, int]:
-    """The grid of a row-major list of views: the one given, or else a square."""
+    """Return the (U, V) of `count` views: `grid` if it is given, and else a square."""
     rows, columns = grid or (math.isqrt(count),) * 2
     if rows * columns != count:
         expected = f"a {rows}x{columns} grid" if grid else "a square grid"
@@ -74,7 +78,7 @@ def grid_of_count(count: int, grid: tuple[int, int] | None) -> tuple[int, int]:
 
 
 def central_slices(grid: tuple[int, int], views: tuple[int, int] | None) -> tuple[slice, slice]:
-    """Where the central `views` lie in `grid`. The centre view stays the centre, so a disparity map stays true."""
+    """Return the slices of the central `views` of `grid`. The centre view, and so its disparity, stays the same."""
     views = grid if views is None else views
     if np.shape(views) != (2,) or not all(1 <= wanted <= held for wanted, held in zip(views, grid, strict=True)):
         raise ValueError(f"views= (--views) must be a pair (U, V) within the {grid[0]}x{grid[1]} grid, got {views}")
@@ -83,7 +87,7 @@ def central_slices(grid: tuple[int, int], views: tuple[int, int] | None) -> tupl
 
 
 def parse_grid(text: str) -> tuple[int, int]:
-    """(U, V) from text such as "5x5"."""
+    """Parse text such as "5x5" as (U, V)."""
     match = re.fullmatch(r"([1-9]\d*)[xX]([1-9]\d*)", text.strip())
     if match is None:
         raise ValueError(f"a grid of views is written UxV, as in 5x5; got {text!r}")
@@ -91,7 +95,7 @@ def parse_grid(text: str) -> tuple[int, int]:
 
 
 def index_range(index: object, length: int, axis: str) -> range:
-    """The places along an axis that a whole number or a slice stands for."""
+    """Return the positions that an integer or a slice selects along an axis. Selecting none is an `IndexError`."""
     if not isinstance(index, int | np.integer | slice):
         raise TypeError(f"a LightField takes whole numbers and slices, got {type(index).__name__}; index its data")
     if isinstance(index, slice):

@@ -13,7 +13,7 @@ _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def choose_device(device: torch.device | str | None) -> torch.device:
-    """The device asked for, or the accelerator if there is one."""
+    """Return the device asked for; for None or "auto", the accelerator if there is one, and else the CPU."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if device is None or device == "auto":
         device = accelerator or "cpu"
@@ -33,7 +33,10 @@ def choose_device(device: torch.device | str | None) -> torch.device:
 
 
 def choose_precision(precision: str | None, device: torch.device, preferred: str) -> str:
-    """The precision asked for, or `preferred` on CUDA and fp32 elsewhere. For inference, see `precision_for`."""
+    """Return the precision asked for; for None or "auto", `preferred` on CUDA and fp32 elsewhere.
+
+    Inference uses `precision_for`, which also asks the model.
+    """
     if precision is None or precision == "auto":
         return preferred if device.type == "cuda" else "fp32"
     if precision not in _DTYPES:
@@ -80,4 +83,5 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 def tf32_convolutions() -> bool:
+    """Tell whether cuDNN's convolutions may round to TF32."""
     return torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]

@@ -1,3 +1,3 @@
-"""The errors that a user can mend. One of them costs a batch one scene, and gets no traceback on the command line."""
+"""The errors that a user can fix. A batch skips the scene that raises one, and the command line prints one line."""
 
 USER_ERRORS = (ValueError, OSError, MemoryError, FloatingPointError)

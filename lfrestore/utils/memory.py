@@ -1,4 +1,4 @@
-"""How much memory a job may take."""
+"""Measuring free memory, allocating large tensors, and recognising out-of-memory errors."""
 
 import ctypes
 import functools
@@ -29,6 +29,7 @@ _OUT_OF_MEMORY = re.compile(
 
 
 def available_bytes(device: torch.device) -> int:
+    """Return the free memory of a CUDA device, or else of the host, within any container's limit."""
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
@@ -57,6 +58,7 @@ def _room_in_cgroups() -> Iterator[int]:
 
 
 def check_free_memory(needed: int, what: str, advice: str, device: torch.device = CPU) -> None:
+    """Raise a `MemoryError` if `needed` bytes are more than 90% of the free memory."""
     if needed > 0.9 * (available := available_bytes(device)):
         raise MemoryError(
             f"{what} needs {needed / 1e9:.1f} GB, past the limit of 90% of the {available / 1e9:.1f} GB that are free; "
@@ -65,7 +67,7 @@ def check_free_memory(needed: int, what: str, advice: str, device: torch.device 
 
 
 def allocate_views(shape: Sequence[int], what: str, device: torch.device = CPU) -> torch.Tensor:
-    """An empty float32 tensor, refused at once if filling it would exhaust the memory."""
+    """Allocate an empty float32 tensor, or raise a `MemoryError` if filling it would exhaust the memory."""
     check_free_memory(
         4 * math.prod(shape), what, "take fewer views with views=(U, V) (--views UxV), or crop the frame", device
     )
@@ -73,7 +75,7 @@ def allocate_views(shape: Sequence[int], what: str, device: torch.device = CPU) 
 
 
 def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    """For large tensors. NumPy asks Linux for huge pages and PyTorch does not, and small ones are slow to fault in."""
+    """Allocate a large empty tensor. On a CPU it uses NumPy, which asks Linux for huge pages, as PyTorch does not."""
     if device.type != "cpu":
         return torch.empty(*shape, dtype=dtype, device=device)
     size = math.prod(shape) * dtype.itemsize

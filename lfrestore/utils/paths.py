@@ -20,7 +20,7 @@ def as_path(path: PathLike) -> Path:
 
 
 def base_name(path: Path) -> str:
-    """The last part of a path, even of "." or "..". A link keeps its own name."""
+    """Return the last part of a path, even of "." or "..". Symbolic links are not followed."""
     return Path(os.path.abspath(path)).name  # noqa: PTH100
 
 
@@ -82,7 +82,7 @@ def _finish_replacing(folder: Path) -> None:
 
 @contextmanager
 def staging_folder(parent: Path) -> Iterator[Path]:
-    """A hidden, temporary folder in `parent`, from which finished files can be renamed into place."""
+    """Yield a hidden, temporary folder in `parent`, from which finished files can be renamed into place."""
     # Not from tempfile: on Windows, its folders pass their owner-only permissions on to what is made in them.
     folder = parent / f"{STAGING_PREFIX}{uuid.uuid4().hex[:12]}"
     try:
@@ -94,7 +94,7 @@ def staging_folder(parent: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_file(path: Path, overwrite: bool) -> Iterator[Path]:
-    """A temporary path that becomes `path` if the block succeeds."""
+    """Yield a temporary path, which is renamed to `path` if the block succeeds."""
     check_writable(path, overwrite)
     with staging_folder(path.parent) as folder:
         yield folder / path.name

@@ -1,4 +1,4 @@
-"""Progress bars, which appear only on work that turns out to be long."""
+"""Progress bars, which appear only once the work has taken two seconds."""
 
 import sys
 import threading
@@ -19,7 +19,7 @@ _open_bars: list[object] = []
 
 @contextmanager
 def progress_bar(label: str, total: float, **options: Any) -> Iterator[tqdm]:
-    """A bar that shows, and keeps its clock running, even while one long step is under way."""
+    """Yield a tqdm bar that appears, and keeps its clock running, even during one long step."""
     finished = threading.Event()
     if options.get("disable"):
         yield tqdm(disable=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> ValueError:
+    """Make the error for an unknown `name`, which suggests the closest of the `known` ones, or lists them all."""
     names = sorted(known)
     lowered = {known.lower(): known for known in names}
     close = [lowered[match] for match in difflib.get_close_matches(str(name).lower(), lowered)]

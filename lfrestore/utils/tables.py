@@ -1,4 +1,4 @@
-"""A table of text in each format. Names come from users' files, so every format escapes them."""
+"""Tables as text, Markdown, LaTeX, HTML and CSV. Names come from users' files, so every format escapes them."""
 
 import csv
 import html
@@ -13,7 +13,7 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[":
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """`sections` are runs of rows with a rule between them, and `notes` follow the table."""
+    """Holds a table of text. Its `sections` are groups of rows with a rule between them, and `notes` follow it."""
 
     caption: str
     header: list[str]
@@ -27,6 +27,7 @@ class Table:
         return self.html()
 
     def text(self) -> str:
+        """Format it as plain text, in aligned columns."""
         sections = [[list(map(_one_line, row)) for row in rows] for rows in [[self.header], *self.sections]]
         widths = [max(map(len, column)) for column in zip(*(row for rows in sections for row in rows), strict=True)]
         blocks = ["\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows) for rows in sections]
@@ -34,6 +35,8 @@ class Table:
         return "\n".join([self.caption, f"\n{rule}\n".join(blocks), *map(_one_line, self.notes)])
 
     def markdown(self) -> str:
+        """Format it as Markdown."""
+
         def escaped(text: str) -> str:
             return re.sub(r"[\\`*|<>\[\]&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
 
@@ -42,6 +45,8 @@ class Table:
         return "\n\n".join([escaped(self.caption), table, *map(escaped, self.notes)]) + "\n"
 
     def latex(self) -> str:
+        """Format it as LaTeX, which needs the booktabs package."""
+
         def escaped(text: str) -> str:
             return re.sub(r"[\\~^<>|[*&%$#_{}]", lambda match: _LATEX.get(match[0], f"\\{match[0]}"), _one_line(text))
 
@@ -64,6 +69,8 @@ class Table:
         return "\n".join(lines) + "\n"
 
     def html(self) -> str:
+        """Format it as HTML."""
+
         def rows(part: Iterable[list[str]], tag: str) -> str:
             cells = ("".join(f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in row) for row in part)
             return "".join(f"<tr>{row}</tr>" for row in cells)
@@ -75,7 +82,7 @@ class Table:
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:
-    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    """Format rows as CSV. Text that a spreadsheet would take for a formula gets an apostrophe before it."""
 
     def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

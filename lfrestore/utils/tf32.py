@@ -88,7 +88,7 @@ _BY_DEVICE = {"cuda": (_MATMULS, _CUDNN), "cpu": (_MATMULS, _ONEDNN)}
 
 @contextmanager
 def exact_float32(device: torch.device) -> Iterator[None]:
-    """Have convolutions and matrix products on `device` keep all of float32's digits, in every thread."""
+    """Turn off TF32 and bf16 rounding for float32 convolutions and matrix products on `device`, in every thread."""
     with ExitStack() as stack:
         for settings in _BY_DEVICE.get(device.type, ()):
             stack.enter_context(settings.exact())

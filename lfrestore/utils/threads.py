@@ -1,4 +1,4 @@
-"""Keeping the cores busy. OpenCV, NumPy, h5py and PyTorch release the interpreter's lock, so threads are enough."""
+"""Thread pools. OpenCV, NumPy, h5py and PyTorch release the GIL, so no processes are needed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +13,7 @@ _Result = TypeVar("_Result")
 def for_each(
     work: Callable[[_Item], object], items: Iterable[_Item], done: Callable[[], object] = lambda: None
 ) -> None:
-    """On as many threads as PyTorch has. An error or Ctrl-C drops whatever has not begun."""
+    """Call `work` on each item, in as many threads as PyTorch has. An error or Ctrl-C cancels those not begun."""
     pool = ThreadPoolExecutor(torch.get_num_threads())
     try:
         for _ in pool.map(work, items):
@@ -23,7 +23,7 @@ def for_each(
 
 
 def read_ahead(read: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[tuple[_Item, Future[_Result]]]:
-    """Each item with its reading, while the next one is read."""
+    """Yield each item with the future of `read(item)`, while a thread reads the next one."""
     with ThreadPoolExecutor(1) as pool:
         coming = [pool.submit(read, item) for item in items[:1]]
         for index, item in enumerate(items):

@@ -28,7 +28,7 @@ _budget: ContextVar[_Budget | None] = ContextVar("budget", default=None)
 
 
 class _CountAllocations(TorchFunctionMode):
-    """Counts as layers are made, since not every model can be built on the meta device to learn its size."""
+    """Counts the bytes that layers allocate. Not every model can be built on the meta device to learn its size."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -59,7 +59,7 @@ def check_may_run(model_file: str) -> None:
 
 
 def is_description(value: Any) -> bool:
-    """Tell whether an argument stands for a model, as `origin.describe` writes one."""
+    """Tell whether a stored argument describes a model, by its name and its own arguments."""
     return isinstance(value, dict) and value.keys() == {"model", "arguments"}
 
 

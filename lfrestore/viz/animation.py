@@ -1,4 +1,4 @@
-"""Light fields in motion."""
+"""Animations of a light field."""
 
 import math
 from typing import Any, Literal
@@ -25,10 +25,22 @@ def animate(
     seconds: float = 2.0,
     overwrite: bool = False,
 ) -> None:
-    """Write a `.gif`, `.webp` or `.png` that loops every so many `seconds`.
+    """Write a looping animation of a light field.
 
-    An "orbit" goes round the views, or to and fro along a single row or column of them. "focus" moves the focus through
-    the scene and back.
+    Args:
+        light_field: a `LightField`, or (U, V, C, H, W) views.
+        path: a `.gif`, `.webp` or `.png` file.
+        motion: "orbit" circles through the views, or goes to and fro along a single row or column of them. "focus"
+            moves the focus through the scene and back.
+        seconds: the length of one loop, up to 60.
+        overwrite: replace the file if it exists.
+
+    Raises:
+        ValueError: if the suffix or the motion is unknown, or `seconds` is out of range.
+        FileExistsError: if the file exists, and `overwrite` is false.
+
+    Example:
+        >>> animate(light_field, "orbit.gif")  # doctest: +SKIP
     """
     source, path = as_light_field(light_field), as_path(path)
     if motion not in ("orbit", "focus"):
@@ -58,7 +70,7 @@ def animate(
 
 
 def _orbit(rows: int, columns: int) -> list[tuple[int, int]]:
-    """The views on the widest ellipse, which keeps off the corners that a lenslet's rim darkens."""
+    """List the views on the widest ellipse in the grid, which avoids a lenslet camera's dark corner views."""
     count = 8 * max(rows, columns)
     turns = (2 * math.pi * (step + 0.5) / count for step in range(count))
     places = [(round((rows - 1) * (1 + math.sin(t)) / 2), round((columns - 1) * (1 + math.cos(t)) / 2)) for t in turns]

@@ -33,7 +33,7 @@ def compare(
     luma: bool = True,
     full_scale: float | None = None,
 ) -> "Figure":
-    """A column for each method, beside the whole centre view.
+    """Draw a figure that compares methods: the centre view, and a column of zoomed crops and EPIs for each.
 
     Args:
         methods: light fields by name, of one grid. One that is a whole number of times smaller than the largest, as
@@ -43,8 +43,15 @@ def compare(
         luma: score as super-resolution does, on luma with SSIM's range of 2. False scores RGB, with a range of 1.
         full_scale: the error at the top of the colour bar. By default, it follows the errors.
 
-    >>> truth = torch.rand(3, 5, 3, 32, 48)
-    >>> figure = compare({"darker": 0.9 * truth, "small": truth[..., ::2, ::2]}, truth, boxes=[(4, 8, 16)])
+    Returns:
+        A Matplotlib figure.
+
+    Raises:
+        ValueError: if there is no method, the grids, sizes or channels do not match, or a box lies outside the views.
+
+    Example:
+        >>> truth = torch.rand(3, 5, 3, 32, 48)
+        >>> figure = compare({"darker": 0.9 * truth, "small": truth[..., ::2, ::2]}, truth, boxes=[(4, 8, 16)])
     """
     from matplotlib.patches import Rectangle
 
@@ -55,13 +62,13 @@ def compare(
     named = [*methods.items(), *([] if reference is None else [("Reference", reference)])]
     given = [(str(name), as_light_field(value)) for name, value in named]
     grid, size = given[0][1].grid, max(each.size for _, each in given)
-    columns = [(name, _fitted(name, each, grid, size)) for name, each in given]
+    columns = [(name, _upsampled_to(name, each, grid, size)) for name, each in given]
     truth = None if reference is None else columns[-1][1]
     for name, each in columns:
         if truth is not None and each.channels != truth.channels:
             raise ValueError(f"of {name} and the reference, one is RGB and one is not; pass both as ops.rgb_to_luma")
     centres = torch.stack([as_rgb(each.center).cpu() for _, each in columns])
-    chosen = _telling_boxes(centres, boxes) if isinstance(boxes, int) else _checked_boxes(boxes, size)
+    chosen = _choose_boxes(centres, boxes) if isinstance(boxes, int) else _checked_boxes(boxes, size)
 
     # The rows are `units` sides of a crop high, with `gaps`. So is the whole view, but for a very wide one.
     units, gaps = len(chosen) * (1 + _EPI_SHARE) + (truth is not None), _GAP * (2 * len(chosen) - (truth is None))
@@ -102,7 +109,7 @@ def compare(
     return sheet
 
 
-def _fitted(name: str, light_field: LightField, grid: tuple[int, int], size: tuple[int, int]) -> LightField:
+def _upsampled_to(name: str, light_field: LightField, grid: tuple[int, int], size: tuple[int, int]) -> LightField:
     light_field.check_values()
     factor = size[0] // light_field.size[0]
     if light_field.grid != grid or tuple(length * factor for length in light_field.size) != size:
@@ -116,7 +123,7 @@ def _fitted(name: str, light_field: LightField, grid: tuple[int, int], size: tup
 
 
 def _epi(crop: LightField) -> Tensor:
-    """Through the middle: along the row of views or, if there is only a column of them, down that."""
+    """Return the EPI through the middle of a crop: horizontal, or vertical if the grid has one column."""
     (rows, columns), middle = crop.grid, crop.size[0] // 2
     return (crop.data[rows // 2, :, :, middle] if columns > 1 else crop.data[:, 0, :, :, middle]).movedim(0, 1)
 
@@ -132,8 +139,8 @@ def _checked_boxes(boxes: Sequence[Box], size: tuple[int, int]) -> list[Box]:
     return list(boxes)
 
 
-def _telling_boxes(centres: Tensor, count: int) -> list[Box]:
-    """Where the (N, 3, H, W) views differ most, or one view has most detail. They overlap only if they must."""
+def _choose_boxes(centres: Tensor, count: int) -> list[Box]:
+    """Choose boxes where (N, 3, H, W) views differ most, or one view has most detail, with the least overlap."""
     if count < 1:
         raise ValueError(f"expected one box or more, got {count}")
     shortest = min(centres.shape[2:])

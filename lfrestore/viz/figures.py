@@ -27,22 +27,40 @@ _LINE_COLORS = "#ff3b30", "#00b7ff"
 
 
 def view_grid(light_field: LightFieldLike) -> "Figure":
-    """Every view in its place.
+    """Draw all views of a light field in their grid, as a Matplotlib figure.
 
-    >>> figure = view_grid(torch.rand(3, 5, 3, 8, 6))
+    Example:
+        >>> figure = view_grid(torch.rand(3, 5, 3, 8, 6))
     """
     return _grid(as_light_field(light_field).data)
 
 
 def center_views(light_fields: Mapping[str, LightFieldLike]) -> "Figure":
-    """The centre views of light fields in a row, each under its name."""
+    """Draw the centre views of several light fields in a row, each under its name, as a Matplotlib figure.
+
+    Raises:
+        ValueError: if `light_fields` is not a dict with one entry or more.
+
+    Example:
+        >>> figure = center_views({"noise": torch.rand(3, 5, 3, 8, 6)})
+    """
     if not isinstance(light_fields, Mapping) or not light_fields:
         raise ValueError("expected at least one light field, as {name: light field}")
     return _row([(as_light_field(each).center, str(name), "", {}) for name, each in light_fields.items()])
 
 
 def epis(light_field: LightFieldLike, y: int | None = None, x: int | None = None) -> "Figure":
-    """The centre view, with the horizontal EPI of row `y` below it and the vertical EPI of column `x` beside it."""
+    """Draw the centre view and two of its epipolar-plane images, as a Matplotlib figure.
+
+    The horizontal EPI of row `y` lies below the view, and the vertical EPI of column `x` beside it. Both pass through
+    the middle by default.
+
+    Raises:
+        ValueError: if `y` or `x` lies outside the views.
+
+    Example:
+        >>> figure = epis(torch.rand(3, 5, 3, 8, 6), y=2)
+    """
     from .sheet import Sheet
 
     source = as_light_field(light_field)
@@ -68,7 +86,19 @@ def epis(light_field: LightFieldLike, y: int | None = None, x: int | None = None
 def refocused(
     light_field: LightFieldLike, disparities: Sequence[float] | float | None = None, aperture: float | None = None
 ) -> "Figure":
-    """`ops.refocus` at each of the `disparities`: by default a low, a middling and a high one."""
+    """Draw photographs that are focused at several depths, as a Matplotlib figure.
+
+    Args:
+        light_field: a `LightField`, or (U, V, C, H, W) views.
+        disparities: where to focus. By default at a low, a middle and a high disparity of the scene.
+        aperture: use only the views within this many steps of the centre. By default, all.
+
+    Raises:
+        ValueError: if `disparities` is empty, or `aperture` is negative.
+
+    Example:
+        >>> figure = refocused(torch.rand(3, 5, 3, 8, 6), [0, 1])
+    """
     source = as_light_field(light_field)
     source = reorder_views(source, consistent_order(source))
     chosen = through_focus(source, 3) if disparities is None else torch.as_tensor(disparities).flatten().tolist()
@@ -78,7 +108,18 @@ def refocused(
 
 
 def disparity_map(disparity: LightFieldLike, truth: LightFieldLike | None = None) -> "Figure":
-    """An (H, W) map, or a light field's own or estimated one. With a `truth`, its errors and scores as well."""
+    """Draw a disparity map with its colour bar, as a Matplotlib figure.
+
+    Args:
+        disparity: an (H, W) map, or a light field. One without a map gets the plane sweep's estimate.
+        truth: the ground truth, which adds its own panel, the errors, BadPix and MSE.
+
+    Raises:
+        ValueError: if `disparity` is not one map or a light field, or `truth` has another size.
+
+    Example:
+        >>> figure = disparity_map(torch.rand(8, 6))
+    """
     estimate = _own_or_estimated(disparity)
     true = None if truth is None else as_disparity_map(truth).detach().squeeze(0).float()
     low, high = known_range(estimate if true is None else true, 100)
@@ -94,7 +135,13 @@ def disparity_map(disparity: LightFieldLike, truth: LightFieldLike | None = None
 
 @torch.no_grad()
 def occlusion_maps(light_field: LightFieldLike) -> "Figure":
-    """`ops.occlusion_maps` for every view, from the light field's own or estimated disparity. Dark is hidden."""
+    """Draw `ops.occlusion_maps` for every view, as a Matplotlib figure. Occluded pixels are dark.
+
+    It uses the light field's own disparity, or else an estimate.
+
+    Example:
+        >>> figure = occlusion_maps(LightField(torch.rand(2, 3, 1, 8, 6), torch.zeros(8, 6)))
+    """
     source = as_light_field(light_field)
     source = reorder_views(source, order := consistent_order(source))
     maps = order.undo(ops.occlusion_maps(source.data[None], disparity_or_estimate(source)[None])[0])
@@ -111,7 +158,7 @@ def _own_or_estimated(value: LightFieldLike) -> Tensor:
 
 
 def _row(panels: list[tuple[Tensor, str, str, dict[str, Any]]]) -> "Figure":
-    """Panels of one height: each an image, its title, the label of its colour bar if it has one, and its colours."""
+    """Draw panels of one height. Each is an image, its title, its colour bar's label or "", and `imshow` options."""
     from .sheet import Sheet
 
     aspects = [image.shape[-1] / image.shape[-2] for image, *_ in panels]
@@ -130,7 +177,7 @@ def _row(panels: list[tuple[Tensor, str, str, dict[str, Any]]]) -> "Figure":
 
 
 def _grid(views: Tensor, label: str = "", **colors: Any) -> "Figure":
-    """(U, V, C, H, W) as one picture, with lines between the views."""
+    """Draw (U, V, C, H, W) views as one picture, with lines between them."""
     from .sheet import Sheet
 
     rows, columns, _, height, width = views.shape

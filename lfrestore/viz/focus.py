@@ -1,4 +1,4 @@
-"""Focusing through a scene."""
+"""Refocusing a light field at a series of depths."""
 
 import torch
 from torch import Tensor
@@ -10,11 +10,11 @@ from ..ops.tensors import known_range
 
 
 def through_focus(light_field: LightField, count: int) -> list[float]:
-    """Disparities from the scene's low ones to its high ones."""
+    """Return `count` evenly spaced disparities that span the scene."""
     return torch.linspace(*known_range(disparity_or_estimate(light_field), 12), count).tolist()
 
 
 @torch.no_grad()
 def focused(light_field: LightField, disparity: float, aperture: float | None) -> Tensor:
-    """(C, H, W). A channel at a time, to bound memory."""
+    """Refocus a light field to a (C, H, W) image, one channel at a time to limit memory."""
     return torch.cat([refocus(channel[None], disparity, aperture)[0] for channel in light_field.data.split(1, 2)])

@@ -17,22 +17,23 @@ _CAPTION_HEIGHT, _GAP = 32, 6
 
 
 def as_pixels(image: Tensor) -> np.ndarray:
-    """(C, H, W) in [0, 1] to (H, W, 3) bytes."""
+    """Convert a (C, H, W) image in [0, 1] to (H, W, 3) bytes."""
     levels = (255 * image.detach().nan_to_num(0).clamp(0, 1)).round().byte()
     return levels.expand(3, -1, -1).movedim(0, -1).contiguous().numpy(force=True)
 
 
 def shrunk(images: Tensor, factor: float) -> Tensor:
-    """(..., H, W) at a `factor` of their size, if that is smaller."""
+    """Downsample (..., H, W) images by a `factor` below one. A larger factor leaves them as they are."""
     height, width = (max(1, round(length * factor)) for length in images.shape[-2:])
     return images if factor >= 1 else resize(images.detach(), size=(height, width))
 
 
 def side_by_side(panels: Mapping[str, Tensor]) -> Tensor:
-    """(C, H, W) images of one size in a row, each under its caption, as one (3, H', W') image.
+    """Join (C, H, W) images of one size in a row, each under its caption, as one (3, H', W') image.
 
-    >>> side_by_side({"before": torch.rand(1, 40, 50), "after": torch.rand(3, 40, 50)}).shape
-    torch.Size([3, 72, 106])
+    Example:
+        >>> side_by_side({"before": torch.rand(1, 40, 50), "after": torch.rand(3, 40, 50)}).shape
+        torch.Size([3, 72, 106])
     """
     columns = []
     for caption, image in panels.items():
@@ -44,12 +45,13 @@ def side_by_side(panels: Mapping[str, Tensor]) -> Tensor:
 
 
 def error_map(restored: LightFieldLike, reference: LightFieldLike, full_scale: float | None = None) -> Tensor:
-    """The centre view's absolute error as a (3, H, W) picture, from black at none to pale yellow at `full_scale`.
+    """Colour the centre view's absolute error as a (3, H, W) image: black at zero, pale yellow at `full_scale`.
 
     Takes (U, V, C, H, W) views, whose full scale is 0.1 by default, or (H, W) disparity maps, whose is 0.5.
 
-    >>> error_map(torch.rand(3, 5, 1, 8, 6), torch.rand(3, 5, 1, 8, 6)).shape
-    torch.Size([3, 8, 6])
+    Example:
+        >>> error_map(torch.rand(3, 5, 1, 8, 6), torch.rand(3, 5, 1, 8, 6)).shape
+        torch.Size([3, 8, 6])
     """
     restored, reference = (
         each if isinstance(each, Tensor) else as_light_field(each).data for each in (restored, reference)

@@ -1,4 +1,4 @@
-"""The viewer: HTML that holds its own pictures and script, and so works offline."""
+"""The interactive viewer: self-contained HTML, which works offline."""
 
 import base64
 import html
@@ -26,14 +26,22 @@ _SCRIPT, _STYLE = (Path(__file__).with_name(f"viewer.{kind}") for kind in ("js",
 
 @dataclass(frozen=True, repr=False)
 class Viewer:
-    """What `viewer` returns. It shows itself in a notebook."""
+    """Holds the page that `viewer` makes, and shows it when it is a notebook cell's result.
+
+    Its `html` is the interactive page, `still` is a JPEG of the centre view, and `title` names the light fields.
+    """
 
     title: str
     html: str
     still: bytes
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write it as a page of its own."""
+        """Write the viewer as a standalone `.html` file.
+
+        Raises:
+            ValueError: if `path` has another suffix.
+            FileExistsError: if the file exists, and `overwrite` is false.
+        """
         check_page_path(path, overwrite)
         head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
         style = "<style>:root { color-scheme: light dark; font-family: system-ui, sans-serif }</style>"
@@ -49,6 +57,7 @@ class Viewer:
 
 
 def check_page_path(path: PathLike, overwrite: bool) -> None:
+    """Raise the error that `Viewer.save` would raise for this path, if any."""
     if as_path(path).suffix.lower() not in (".html", ".htm") or as_path(path).is_dir():
         raise ValueError(f"the viewer is written as an .html file, got {path}")
     check_writable(as_path(path), overwrite)
@@ -57,15 +66,21 @@ def check_page_path(path: PathLike, overwrite: bool) -> None:
 def viewer(
     *light_fields: LightFieldLike | Mapping[str, LightFieldLike], megabytes: float = _NOTEBOOK_MEGABYTES
 ) -> Viewer:
-    """Move the viewpoint with the pointer, and see the EPIs. Two light fields of one aspect ratio get a slider.
+    """Make an interactive viewer, in which the pointer moves the viewpoint and picks the EPIs.
+
+    Two light fields of one aspect ratio get a before-and-after slider.
 
     Args:
-        light_fields: one or more, or a dict of them by name.
-        megabytes: about the most that the pictures may take. They are PNG if that fits, else JPEG, and else shrunk.
+        *light_fields: one or more, or a dict of them by name.
+        megabytes: the approximate size limit. Views are stored as PNG if that fits, else as JPEG, and else downsampled.
 
-    >>> import torch
-    >>> viewer({"before": torch.rand(3, 5, 3, 8, 6), "after": torch.rand(3, 5, 3, 16, 12)})
-    Viewer(before, after)
+    Raises:
+        ValueError: if there is no light field, or `megabytes` is not positive.
+
+    Example:
+        >>> import torch
+        >>> viewer({"before": torch.rand(3, 5, 3, 8, 6), "after": torch.rand(3, 5, 3, 16, 12)})
+        Viewer(before, after)
     """
     named = []
     for index, given in enumerate(light_fields):
@@ -75,20 +90,20 @@ def viewer(
             named.append((("before", "after")[index] if len(light_fields) == 2 else "", as_light_field(given)))
     if not named or not 0 < megabytes < math.inf:
         raise ValueError(f"expected a light field or more, and megabytes above 0; got {len(named)} and {megabytes}")
-    groups = [named] if len(named) == 2 and _can_overlie(named[0][1], named[1][1]) else [[each] for each in named]
+    groups = [named] if len(named) == 2 and _can_overlay(named[0][1], named[1][1]) else [[each] for each in named]
     parts = [_panel(group, 1e6 * megabytes / len(groups)) for group in groups]
     title = ", ".join(name or each.summary for name, each in named)
     return Viewer(title, "".join(part for part, _ in parts), parts[0][1])
 
 
-def _can_overlie(first: LightField, second: LightField) -> bool:
-    """One grid holds the other, and the views have one aspect ratio."""
+def _can_overlay(first: LightField, second: LightField) -> bool:
+    """Tell whether two light fields can share a slider: one grid holds the other, at one aspect ratio."""
     nested = (first.grid[0] - second.grid[0]) * (first.grid[1] - second.grid[1]) >= 0
     return nested and abs(math.log(first.size[0] * second.size[1] / (first.size[1] * second.size[0]))) < 0.02
 
 
 def _panel(group: Sequence[tuple[str, LightField]], budget: float) -> tuple[str, bytes]:
-    """A still picture that puts the viewer in its own place once it loads. GitHub drops the handler and keeps it."""
+    """Return an `<img>` that replaces itself with the viewer once it loads, and its JPEG. GitHub shows only that."""
     grid = min(each.grid[0] for _, each in group), min(each.grid[1] for _, each in group)
     layers: list[dict[str, Any]] = [
         {"name": name, "summary": each.summary if each.grid == grid else f"the central {each.central(grid).summary}"}
@@ -102,7 +117,7 @@ def _panel(group: Sequence[tuple[str, LightField]], budget: float) -> tuple[str,
     last = group[-1][1]
     still = _compressed(shrunk(last.center, _STILL_SIDE / max(last.size)), ".jpg")
     attributes = {
-        "src": _as_address(still, ".jpg"),
+        "src": _data_url(still, ".jpg"),
         "alt": " and ".join(f"{name} {each.summary}".strip() for name, each in group),
         "data-viewer": json.dumps(data),
         "onload": f"{_SCRIPT.read_text('utf-8')}\nshow(this);",
@@ -113,13 +128,13 @@ def _panel(group: Sequence[tuple[str, LightField]], budget: float) -> tuple[str,
 
 
 def _encoded(light_field: LightField, budget: float) -> dict[str, Any]:
-    """Every view as a data address, with their true size, and a note of what was lost to fit the `budget` of bytes."""
+    """Encode every view as a data URL within a `budget` of bytes, and note their true size and what was lost."""
     (rows, columns), suffix, factor = light_field.grid, ".png", 1.0
     places = [(u, v) for u in range(rows) for v in range(columns)]
     found: dict[tuple[int, int], str] = {}
 
     def encode(place: tuple[int, int]) -> None:
-        found[place] = _as_address(_compressed(shrunk(light_field.data[place], factor), suffix), suffix)
+        found[place] = _data_url(_compressed(shrunk(light_field.data[place], factor), suffix), suffix)
 
     with progress_bar("drawing", 1, unit="scene"):
         # The centre view stands for all while the size is sought, and all then have the last word.
@@ -139,5 +154,5 @@ def _compressed(view: Tensor, suffix: str) -> bytes:
     return cv2.imencode(suffix, pixels, _JPEG if suffix == ".jpg" else [])[1].tobytes()
 
 
-def _as_address(content: bytes, suffix: str) -> str:
+def _data_url(content: bytes, suffix: str) -> str:
     return f"data:image/{'jpeg' if suffix == '.jpg' else 'png'};base64,{base64.b64encode(content).decode()}"

@@ -15,17 +15,18 @@ _DPI, _FONT = 150, 8
 
 
 class Sheet(Figure):
-    """It needs no pyplot, and shows itself in a notebook. Write it with `savefig`, as PNG, PDF or SVG."""
+    """A figure that needs no pyplot, and shows itself in a notebook. `savefig` writes it as PNG, PDF or SVG."""
 
     def __init__(self, width: float, height: float) -> None:
         super().__init__((width, height), _DPI)
 
     def place(self, left: float, top: float, width: float, height: float) -> Axes:
+        """Add axes at a position in inches from the top left."""
         across, down = self.get_size_inches()
         return self.add_axes((left / across, 1 - (top + height) / down, width / across, height / down))
 
     def picture(self, image: Tensor, *box: float, title: str = "", **colors: Any) -> Axes:
-        """A (C, H, W) image, or an (H, W) map with `imshow`'s `colors`, at (left, top, width, height)."""
+        """Draw a (C, H, W) image, or an (H, W) map with `imshow`'s `colors`, at (left, top, width, height)."""
         axes = self.place(*box)
         values = as_pixels(image) if image.ndim == 3 else image.float().numpy(force=True)
         enlarged = box[2] * _DPI >= image.shape[-1] and box[3] * _DPI >= image.shape[-2]
@@ -36,13 +37,13 @@ class Sheet(Figure):
         return axes
 
     def note(self, text: str, left: float, top: float, **options: Any) -> None:
-        """Text, centred on a place."""
+        """Write text that is centred on a position in inches."""
         across, down = self.get_size_inches()
         style: dict[str, Any] = {"fontsize": _FONT, "ha": "center", "va": "center", "parse_math": False} | options
         self.text(left / across, 1 - top / down, text, **style)
 
     def scale(self, of: AxesImage, label: str, left: float, top: float, height: float, **options: Any) -> None:
-        """An upright colour bar, which takes 0.6 inches with its label."""
+        """Draw a vertical colour bar, which takes 0.6 inches with its label."""
         bar = self.colorbar(of, self.place(left, top, 0.08, height), **options)
         bar.ax.tick_params(labelsize=_FONT - 1, length=2, pad=1.5)
         bar.set_label(label, fontsize=_FONT - 1, labelpad=2)

@@ -1,4 +1,4 @@
-"""A network written for BasicLFSR or BasicLFSR-plus, as a model of ours."""
+"""An adapter that runs a network written for BasicLFSR or BasicLFSR-plus as an lfrestore model."""
 
 import traceback
 from argparse import Namespace
@@ -38,7 +38,7 @@ class BasicLFSRAdapter(nn.Module):
             self.network.apply(module.weights_init)
         # In a list, so that a loss's own weights are neither saved nor trained.
         self.losses = [module.get_loss(args)] if hasattr(module, "get_loss") else []
-        self.takes_rgb = getattr(args, "task", None) == "SSR" or self._answers_rgb_with_a_dict()
+        self.takes_rgb = getattr(args, "task", None) == "SSR" or self._is_basiclfsr_plus()
         self.spec = ModelSpec(
             scale=args.scale_factor,
             color="rgb" if self.takes_rgb else "luma",
@@ -55,7 +55,7 @@ class BasicLFSRAdapter(nn.Module):
             return rearrange(y, "b c u v h w -> b u v c h w") if self.takes_rgb else from_mosaic(y, self.grid)
 
     def training_loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        """The file's own `get_loss`, or else L1."""
+        """Compute the file's own `get_loss`, or else L1."""
         if not self.losses:
             return (self(batch[0]) - batch[1]).abs().mean()
         with errors_of(self.source):
@@ -76,8 +76,8 @@ class BasicLFSRAdapter(nn.Module):
         return None if self.takes_rgb else list(self.grid)
 
     @torch.no_grad()
-    def _answers_rgb_with_a_dict(self) -> bool:
-        """A network for mosaics fails on this at its first line."""
+    def _is_basiclfsr_plus(self) -> bool:
+        """Tell whether the network is for BasicLFSR-plus, by trying it. One for mosaics fails at once."""
         try:
             output = self.network.eval()(torch.zeros(1, 3, *self.grid, BASICLFSR_PATCH, BASICLFSR_PATCH), None)
         except Exception:

@@ -62,7 +62,22 @@ def _basiclfsr_arguments(state: State, _: str) -> dict[str, Any]:
 
 @register_model("distgssr", "super_resolution")
 class DistgSSR(nn.Module):
-    """(B, U, V, 1, H, W) luma to (B, U, V, 1, scale·H, scale·W), for one odd, square `grid` and any size."""
+    """Upsamples a light field with DistgSSR (Wang et al., TPAMI 2022). It loads BasicLFSR's checkpoints.
+
+    It takes (B, U, V, 1, H, W) luma of any size, and returns (B, U, V, 1, scale·H, scale·W).
+
+    Args:
+        scale: the upsampling factor.
+        grid: the one (U, V) that it takes.
+
+    Raises:
+        ValueError: if `grid` is not odd and square.
+
+    Example:
+        >>> import torch
+        >>> DistgSSR(scale=2, grid=(3, 3))(torch.rand(1, 3, 3, 1, 4, 6)).shape
+        torch.Size([1, 3, 3, 1, 8, 12])
+    """
 
     checkpoint_format = CheckpointFormat(_basiclfsr_keys, _basiclfsr_arguments, "disentg.Group.")
 

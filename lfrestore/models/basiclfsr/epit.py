@@ -24,7 +24,15 @@ def _basiclfsr_keys(model: "EPIT") -> Iterator[Key]:
 
 @register_model("epit", "super_resolution", working_values=6 * CHANNELS)
 class EPIT(nn.Module):
-    """(B, U, V, 1, H, W) luma to (B, U, V, 1, scale·H, scale·W), for any grid and size."""
+    """Upsamples a light field with EPIT (Liang et al., ICCV 2023). It loads BasicLFSR's checkpoints.
+
+    It takes (B, U, V, 1, H, W) luma of any grid and size, and returns (B, U, V, 1, scale·H, scale·W).
+
+    Example:
+        >>> import torch
+        >>> EPIT(scale=2)(torch.rand(1, 2, 3, 1, 4, 6)).shape
+        torch.Size([1, 2, 3, 1, 8, 12])
+    """
 
     checkpoint_format = CheckpointFormat(
         _basiclfsr_keys, lambda state, _: scale_in(state, "upsampling.0.weight"), ".epi_trans."

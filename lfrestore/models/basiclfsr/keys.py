@@ -12,13 +12,13 @@ _WITHIN_VIEWS = "o i 1 h w -> o i h w"
 
 
 def stack_keys(theirs: str, ours: str, count: int = 3) -> Iterator[Key]:
-    """Convolutions that they write in three dimensions, with an activation at every other index."""
+    """Map the keys of a `ConvStack`. BasicLFSR's convolutions are 3-D, with an activation at every other index."""
     for index in range(count):
         yield Key(f"{theirs}.{2 * index}.weight", f"{ours}.convs.{index}.weight", _WITHIN_VIEWS)
 
 
 def end_keys(scale: int) -> Iterator[Key]:
-    """Of the `extractor` and the `reconstructor`."""
+    """Map the keys of the `extractor` and the `reconstructor`."""
     yield Key("conv_init0.0.weight", "extractor.embedding.weight", _WITHIN_VIEWS)
     yield from stack_keys("conv_init", "extractor.stack")
     shuffled = "(c r) i h w -> (r c) i h w"
@@ -27,7 +27,7 @@ def end_keys(scale: int) -> Iterator[Key]:
 
 
 def layer_keys(theirs: str, ours: str) -> Iterator[Key]:
-    """Of a `WindowLayer`."""
+    """Map the keys of a `WindowLayer`."""
     names = {
         "norm.weight": "attention_norm.weight",
         "norm.bias": "attention_norm.bias",
@@ -42,7 +42,7 @@ def layer_keys(theirs: str, ours: str) -> Iterator[Key]:
 
 
 def scale_in(state: State, key: str) -> dict[str, Any]:
-    """The `scale` argument, from the convolution that comes before a pixel shuffle."""
+    """Infer the `scale` argument from the convolution that comes before a pixel shuffle."""
     shape = state[key].shape if key in state else ()
     if len(shape) != 4 or not 1 <= shape[0] // CHANNELS <= 64:
         return {}  # Loading will name the key.

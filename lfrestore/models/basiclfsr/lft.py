@@ -35,12 +35,19 @@ def _basiclfsr_arguments(state: State, name: str) -> dict[str, Any]:
 
 @register_model("lft", "super_resolution")
 class LFT(nn.Module):
-    """(B, U, V, 1, H, W) luma to (B, U, V, 1, scale·H, scale·W), for any size.
+    """Upsamples a light field with LFT (Liang et al., IEEE SPL 2022). It loads BasicLFSR's checkpoints.
+
+    It takes (B, U, V, 1, H, W) luma of any size, and returns (B, U, V, 1, scale·H, scale·W).
 
     Args:
-        scale: the enlargement.
-        grid: the (U, V) that `restore` gives it, or None for any. Views are told apart by their running index, so
-            weights suit the grid that they were trained on alone.
+        scale: the upsampling factor.
+        grid: the (U, V) that `restore` gives it, or None for any. Views are encoded by their running index, so weights
+            suit only the grid that they were trained on.
+
+    Example:
+        >>> import torch
+        >>> LFT(scale=2, grid=(2, 3))(torch.rand(1, 2, 3, 1, 4, 6)).shape
+        torch.Size([1, 2, 3, 1, 8, 12])
     """
 
     checkpoint_format = CheckpointFormat(_basiclfsr_keys, _basiclfsr_arguments, ".spa_trans.MLP.")

@@ -110,7 +110,8 @@ class EPIFoldReal(_Network):
 
     Args:
         scale: 2 or 4 to enlarge, sharpen and denoise; 1 to denoise alone.
-        channels, hidden, shared, folds: as in `EPIFoldNet`.
+
+    The other arguments are those of `EPIFoldNet`.
 
     >>> EPIFoldReal(scale=1, folds=2)(torch.rand(1, 3, 2, 3, 8, 6)).shape
     torch.Size([1, 3, 2, 3, 8, 6])

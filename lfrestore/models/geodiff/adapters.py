@@ -16,14 +16,17 @@ _STATISTICS, _STATISTICS_WIDTH = 21, 128
 
 
 def zeroed(layer: _Layer) -> _Layer:
-    """A last layer that starts at zero, so that whatever it is added to is unchanged at first."""
+    """Initialise a last layer to zero, so that its residual branch starts as the identity."""
     for weight in layer.parameters():
         nn.init.zeros_(weight)
     return layer
 
 
 class ConvAdapter(nn.Module):
-    """Eq. 9: `x + up(MP(MP(MP(down(x)))))` on (B, U, V, C, H, W), through `width` channels."""
+    """Adds three multi-pattern convolutions to its input (Eq. 9): `x + up(MP(MP(MP(down(x)))))`.
+
+    It takes and returns (B, U, V, C, H, W), and works in `width` channels.
+    """
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
@@ -39,7 +42,10 @@ class ConvAdapter(nn.Module):
 
 
 class EPITAdapter(nn.Module):
-    """EPIT's transformer on the horizontal EPIs and then the vertical, in `width` channels, then a spatial 3x3."""
+    """Applies EPIT's transformer to the horizontal EPIs and then the vertical ones, and then a spatial 3x3.
+
+    It takes and returns (B, U, V, C, H, W), and works in `width` channels.
+    """
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
@@ -55,7 +61,7 @@ class EPITAdapter(nn.Module):
 
 
 def color_statistics(pixels: Tensor) -> Tensor:
-    """(B, U, V, 3, H, W) in [-1, 1] to (B, 21): means, covariances and soft extremes, the same for every view."""
+    """Summarise (B, U, V, 3, H, W) in [-1, 1] as (B, 21) means, covariances and soft extremes, for all views."""
     with torch.autocast(pixels.device.type, enabled=False):
         x = pixels[:, pixels.shape[1] // 2, pixels.shape[2] // 2].float()
         sharpness = [3.0, -3.0, 12.0, -12.0]
@@ -68,7 +74,7 @@ def color_statistics(pixels: Tensor) -> Tensor:
 
 
 class AdaptedUNet(nn.Module):
-    """A `UNet2DConditionModel` that takes light fields. New, it gives exactly what `unet` gives view by view.
+    """Adapts a `UNet2DConditionModel` to light fields. Until trained, it gives what `unet` gives view by view.
 
     A Conv-Adapter follows each ResNet block, and an EPIT-Adapter each attention block. The degraded latent is added to
     the first features, and the frame's colour statistics to the timestep's embedding. All are hooks that last for one
@@ -101,7 +107,7 @@ class AdaptedUNet(nn.Module):
         )
 
     def forward(self, noisy: Tensor, timestep: int, degraded: Tensor, statistics: Tensor, prompt: Tensor) -> Tensor:
-        """Latents are (B, U, V, C, H, W), `statistics` are `color_statistics`, and `prompt` is (tokens, width)."""
+        """Denoise (B, U, V, C, H, W) latents, given their `color_statistics` and a (tokens, width) `prompt`."""
         leading = noisy.shape[:3]
         additions = {
             "conv_in": self.condition(degraded.flatten(0, 2)),

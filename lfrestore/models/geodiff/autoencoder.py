@@ -1,4 +1,4 @@
-"""A diffusers VAE for light fields: a few views at a time, and with skips that carry detail round the latent."""
+"""A diffusers VAE for light fields, which takes a few views at a time and has skip connections for fine detail."""
 
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ _GATE_WIDTH, _GATE_GAIN = 32, 4.0
 
 
 class Encoded(NamedTuple):
-    """Views, as batches of images: their `pixels` in [-1, 1], their `latent`, and the skips' `taps` at each size."""
+    """Encoded views, as image batches: `pixels` in [-1, 1], their `latent`, and the skip connections' `taps`."""
 
     pixels: Tensor
     latent: Tensor
@@ -26,7 +26,7 @@ class Encoded(NamedTuple):
 
 
 class DetailSkips(nn.Module):
-    """What the latent cannot hold, from the encoder to the decoder. All of it starts at zero.
+    """Carries the detail that the latent loses from the encoder to the decoder. It is initialised to zero.
 
     At each size, `width` channels of the encoder's features are added to the decoder's. At the end, the two finest
     bands of the decoded image can be traded for the input's, through colour matrices that the latents choose. Colour
@@ -48,6 +48,7 @@ class DetailSkips(nn.Module):
         )
 
     def with_detail(self, decoded: Tensor, latent: Tensor, source: Encoded) -> Tensor:
+        """Mix the finest bands of `source` into the `decoded` images, as the latents choose."""
         gates = _GATE_GAIN * self.gates(torch.cat([latent, source.latent], 1)).float().contiguous()
         gates = F.interpolate(gates, decoded.shape[-2:], mode="bilinear")
         result = decoded = decoded.float().contiguous()
@@ -63,7 +64,7 @@ class DetailSkips(nn.Module):
 
 
 class Autoencoder(nn.Module):
-    """An `AutoencoderKL` whose working memory does not grow with the number of views. Latents are scaled means."""
+    """Runs an `AutoencoderKL` a few views at a time, to limit memory. Latents are the posterior's scaled means."""
 
     def __init__(self, vae: Any, skip_width: int | None) -> None:
         super().__init__()
@@ -73,13 +74,13 @@ class Autoencoder(nn.Module):
         self.factor: int = 2 ** (len(vae.config.block_out_channels) - 1)
 
     def encode(self, pixels: Tensor) -> Encoded:
-        """(N, 3, H, W) in [-1, 1], with H and W multiples of `factor`."""
+        """Encode (N, 3, H, W) images in [-1, 1], whose H and W are multiples of `factor`."""
         chunks = [self._encode(chunk) for chunk in pixels.split(self._views_at_once(pixels))]
         latent, *taps = (torch.cat(parts) for parts in zip(*chunks, strict=True))
         return Encoded(pixels, latent, taps)
 
     def decode(self, latent: Tensor, source: Encoded) -> Tensor:
-        """To (N, 3, H, W), with the detail of `source`."""
+        """Decode latents to (N, 3, H, W) images, with the detail of `source`."""
         at_once = self._views_at_once(source.pixels)
         chunks = zip(*(x.split(at_once) for x in (latent, source.pixels, source.latent, *source.taps)), strict=True)
         if torch.is_grad_enabled() and len(latent) > at_once:

@@ -16,12 +16,13 @@ _FREQUENCIES = 8
 
 
 class NoiseSchedule:
-    """A DDPM between any timesteps, given each one's share of signal, alpha-bar."""
+    """Computes DDPM steps between any timesteps, from each one's share of signal, alpha-bar."""
 
     def __init__(self, alpha_bars: Sequence[float]) -> None:
         self.alpha_bars = list(alpha_bars)
 
     def check(self, steps: Sequence[int]) -> list[int]:
+        """Raise a `ValueError` unless `steps` are timesteps that the schedule can take."""
         steps, count = list(steps) if isinstance(steps, Sequence) else [steps], len(self.alpha_bars)
         known = all(isinstance(step, int) and 0 <= step < count for step in steps)
         if not steps or not known or any(a <= b for a, b in itertools.pairwise(steps)):
@@ -29,11 +30,11 @@ class NoiseSchedule:
         return steps
 
     def noised(self, clean: Tensor, noise: Tensor, step: int) -> Tensor:
-        """Eq. 2, and Eq. 8."""
+        """Mix `clean` latents with `noise`, to the level of the timestep `step` (Eq. 2 and Eq. 8)."""
         return math.sqrt(self.alpha_bars[step]) * clean + math.sqrt(1 - self.alpha_bars[step]) * noise
 
     def denoised(self, noisy: Tensor, noise: Tensor, step: int) -> Tensor:
-        """Eq. 13."""
+        """Estimate the clean latents from `noisy` ones and their predicted `noise` (Eq. 13)."""
         return (noisy - math.sqrt(1 - self.alpha_bars[step]) * noise) / math.sqrt(self.alpha_bars[step])
 
     def previous(
@@ -45,7 +46,7 @@ class NoiseSchedule:
         generator: torch.Generator | None = None,
         stride: int = 1,
     ) -> Tensor:
-        """Eq. 5: a draw of the state at the timestep `earlier`. With none left, it is the `estimate`.
+        """Sample the state at the timestep `earlier` (Eq. 5). After the last timestep, return the `estimate`.
 
         With no `generator` the noise is `frame_noise`, for a latent whose pixels are `stride` apart.
         """
@@ -62,7 +63,10 @@ class NoiseSchedule:
 
 
 class NoisePredictor(nn.Module):
-    """f(Y0, τ) of Eq. 8: (B, U, V, 3, H, W) pixels to (B, U, V, channels, H / factor, W / factor) noise."""
+    """Predicts the noise that sampling starts from: f(Y0, τ) of Eq. 8.
+
+    It takes (B, U, V, 3, H, W) pixels, and returns (B, U, V, channels, H / factor, W / factor).
+    """
 
     def __init__(self, channels: int, factor: int, width: int) -> None:
         super().__init__()

@@ -24,19 +24,20 @@ _Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of both models. docs/geodiff.md has the paper's tables in these terms.
+    """Holds the arguments of `TinyGeoDiffLF` and `TurboGeoDiffLF`. The tables are those of the paper.
 
     Attributes:
-        steps: the timesteps of sampling, falling.
-        training_steps: those that a training step starts from.
-        width: of the adapters, the noise predictor and the skips.
-        conv_adapters: Table III.
-        epit_adapters: Table III.
-        detail_skips: the paper has none.
-        regularizer: Table IV: "tucker", "l1", "l2", "ssim" or "none".
-        placement: Table V: it compares the clean views with the "previous" state, the "estimate" or the "noisy" one.
-        factors: of `TuckerGeometryLoss`.
-        regularizer_weight: lambda.
+        steps: the timesteps of sampling, in falling order.
+        training_steps: the timesteps that a training step may start from.
+        width: the channels of the adapters, the noise predictor and the skip connections.
+        conv_adapters: whether to add the convolutional adapters (Table III).
+        epit_adapters: whether to add the EPIT adapters (Table III).
+        detail_skips: whether to add skip connections across the VAE. The paper has none.
+        regularizer: the geometry loss (Table IV): "tucker", "l1", "l2", "ssim" or "none".
+        placement: what that loss compares the clean views with (Table V): the "previous" state, the "estimate" or the
+            "noisy" state.
+        factors: "shared" or "separate", as in `TuckerGeometryLoss`.
+        regularizer_weight: the weight of that loss, the paper's lambda.
         predicts: the U-Net gives the "noise", as Stable Diffusion's does, or a "correction" to the degraded latent.
         later_steps: the share of training steps that first take a sampling step, and so meet the noise that it adds.
         magnified: the share of training steps that see a magnified part of each patch, with the colour statistics of
@@ -59,6 +60,7 @@ class Settings:
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
+        """Make settings from a dict, or raise a `ValueError` for an unknown name or value."""
         for key in values.keys() - (names := {field.name for field in fields(cls)}):
             raise unknown_name("GeoDiff-LF argument", key, names)
         try:
@@ -69,7 +71,7 @@ class Settings:
 
 
 class _Degraded(NamedTuple):
-    """Y0, in the forms that the parts take."""
+    """The degraded input, Y0, in each form that a part of the network takes."""
 
     pixels: Tensor
     encoded: Encoded
@@ -78,14 +80,17 @@ class _Degraded(NamedTuple):
 
 
 class GeoDiffLF(nn.Module):
-    """(B, U, V, 3, H, W) underwater views in [0, 1] to clear ones, for any grid and size.
+    """Enhances underwater light fields with GeoDiff-LF, given any U-Net and VAE from diffusers.
+
+    It takes and returns (B, U, V, 3, H, W) in [0, 1], for any grid and size. `TinyGeoDiffLF` and `TurboGeoDiffLF` are
+    the two ready-made versions.
 
     Args:
-        unet: a diffusers `UNet2DConditionModel`.
+        unet: a `UNet2DConditionModel`.
         vae: an `AutoencoderKL`.
-        alpha_bars: the schedule's.
+        alpha_bars: the noise schedule's cumulative share of signal at each timestep.
         prompt: the (tokens, width) embedding that the U-Net attends to.
-        settings: see `Settings`.
+        settings: the variant to build.
         spec: how `restore` runs it.
     """
 
@@ -106,18 +111,21 @@ class GeoDiffLF(nn.Module):
 
     @property
     def effective_arguments(self) -> dict[str, Any]:
-        """Stored with the weights, so that no change of defaults alters what a file does."""
+        """Return every setting, to store with the weights, so that a change of defaults cannot alter a file."""
         return asdict(self.settings)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.sample(x)
 
     def frame_statistics(self, x: Tensor) -> Tensor:
-        """Take the frame means that `forward` takes, and nothing else, so that `restore` can afford them exactly."""
+        """Compute only the frame means that `forward` needs, so that `restore` gets them exactly and cheaply."""
         return color_statistics(2 * x - 1)
 
     def sample(self, x: Tensor, steps: Sequence[int] | None = None, seed: int | None = None) -> Tensor:
-        """Algorithm 4. With no `seed`, the noise is `frame_noise`. No `steps` at all leave the U-Net out."""
+        """Enhance (B, U, V, 3, H, W) views by sampling at the timesteps `steps` (Algorithm 4).
+
+        Without a `seed`, the noise is the same in any tiling of the frame. Empty `steps` leave the U-Net out.
+        """
         steps = self.steps if steps is None else self.schedule.check(steps) if steps != [] else []
         generator = None if seed is None else torch.Generator().manual_seed(seed)
 
@@ -133,7 +141,7 @@ class GeoDiffLF(nn.Module):
         return self.spec.run(sampled, x)
 
     def training_loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        """Algorithm 3 and Eq. 12, on pixels in [-1, 1]."""
+        """Compute the loss of a batch (Algorithm 3 and Eq. 12), on pixels in [-1, 1]."""
         settings, multiple = self.settings, self.autoencoder.factor
         if any(length % multiple for length in batch[0].shape[-2:]):
             raise ValueError(f"GeoDiff-LF trains on a patch that is a multiple of {multiple}, got {batch[0].shape[-1]}")
@@ -193,7 +201,7 @@ class GeoDiffLF(nn.Module):
 
 
 def _magnified_part(batch: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-    """The same window of the input and the target, two to eight times larger, at their size."""
+    """Crop one window from the input and the target, and upsample it two to eight times, back to their size."""
     height, width = batch[0].shape[-2:]
     zoom, down, across = torch.rand(3).tolist()
     rows, columns = (max(1, round(length / 2 ** (1 + 2 * zoom))) for length in (height, width))

@@ -7,7 +7,7 @@ from ...ops.tensors import precise_dtype
 
 
 class ChannelsLastGroupNorm(nn.GroupNorm):
-    """On CUDA, PyTorch's copies its input to (N, C, H, W) order and, under autocast, to float32. This does neither."""
+    """A group norm that, unlike PyTorch's on CUDA, keeps a channels-last layout and a 16-bit type."""
 
     def forward(self, input: Tensor) -> Tensor:
         return self.keeping_layout(input) if input.is_cuda and input.ndim == 4 else super().forward(input)
@@ -28,7 +28,7 @@ class ChannelsLastGroupNorm(nn.GroupNorm):
 
 
 def keep_channels_last(network: nn.Module) -> None:
-    """For an (N, C, H, W) network, whose weights keep their names and values."""
+    """Make an (N, C, H, W) network run channels-last. Its weights keep their names and values."""
     network.to(memory_format=torch.channels_last)
     for layer in network.modules():
         if type(layer) is nn.GroupNorm:

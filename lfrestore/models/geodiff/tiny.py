@@ -20,11 +20,21 @@ _LATENT_NOISE, _LATENT_PENALTY = 0.03, 2e-3
 
 @register_model("geodiff_lf_tiny", "underwater")
 class TinyGeoDiffLF(GeoDiffLF):
-    """Trained from scratch in two stages: `stage="autoencoder"`, and then `"enhancer"`, which freezes that.
-    A new enhancer has the shipped autoencoder, unless it starts from another.
+    """Enhances underwater light fields with a small GeoDiff-LF, whose weights are shipped.
 
-    Nothing in it looks at a whole view but its colour statistics: it has no group norms, and no attention between
-    pixels but the adapters' windows. So what it learns on patches holds on frames of any size, and in tiles.
+    It takes and returns (B, U, V, 3, H, W) in [0, 1]. It has no group norms and only windowed attention, so what it
+    learns on patches holds on frames of any size, and in tiles.
+
+    Args:
+        stage: what training changes. "autoencoder" comes first. "enhancer" freezes the autoencoder, which is the
+            shipped one unless training starts from another.
+        **settings: the fields of `Settings`.
+
+    Raises:
+        ValueError: if the stage or a setting is unknown.
+
+    Example:
+        >>> lfr.restore(light_field, "geodiff_lf_tiny")  # doctest: +SKIP
     """
 
     def __init__(self, stage: str = "enhancer", **settings: Any) -> None:

@@ -22,9 +22,20 @@ _TOKENS = 77
 
 @register_model("geodiff_lf", "underwater")
 class TurboGeoDiffLF(GeoDiffLF):
-    """`backbone` is a name on the Hugging Face hub or a folder in diffusers' layout; the rest are `Settings`.
+    """Enhances underwater light fields with GeoDiff-LF on a frozen SD-Turbo. No trained weights are shipped.
 
-    Its state dict holds what is trained, the prompt's embedding, and a fingerprint that tells other backbones from it.
+    It takes and returns (B, U, V, 3, H, W) in [0, 1]. Its state dict holds the trained parts, the prompt's embedding,
+    and a fingerprint of the backbone, but not the backbone itself.
+
+    Args:
+        backbone: a name on the Hugging Face hub, or a folder in diffusers' layout.
+        **settings: the fields of `Settings`.
+
+    Raises:
+        ValueError: if a setting is unknown, or the backbone does not predict noise.
+
+    Example:
+        >>> TurboGeoDiffLF("sd-turbo", steps=(500, 300, 100))  # doctest: +SKIP
     """
 
     fingerprint: Tensor
@@ -63,7 +74,7 @@ class TurboGeoDiffLF(GeoDiffLF):
 
     @torch.no_grad()
     def _embed_prompt(self) -> None:
-        """Only for a model that has been given no weights, so only the start of training needs the text encoder."""
+        """Embed the prompt. Weights files store the result, so only a new model needs the text encoder."""
         if self.prompt.any():
             return
         if importlib.util.find_spec("transformers") is None:

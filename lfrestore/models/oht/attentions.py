@@ -1,4 +1,4 @@
-"""The attentions that the paper's Table 5 puts in ASA's place. Each keeps (B, U, V, C, H, W) and has its residual."""
+"""The attentions that replace ASA in the paper's Table 5. Each keeps (B, U, V, C, H, W) and adds its residual."""
 
 import math
 

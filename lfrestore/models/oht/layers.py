@@ -40,7 +40,7 @@ class MixLayer(nn.Module):
 
 
 class HybridBlock(nn.Module):
-    """`x + CFFL(ASA(x + SASep(x)))`, with the feed-forward layer over `plane` and SASep's taps across it."""
+    """Computes `x + CFFL(ASA(x + SASep(x)))`. CFFL works over `plane`, and SASep along the other angular axis."""
 
     def __init__(self, channels: int, plane: str, sasep: str, feed_forward: str, attention: str) -> None:
         super().__init__()

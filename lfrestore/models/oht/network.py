@@ -21,18 +21,29 @@ _BODY_WEIGHTS, _RESIDUAL_BLOCK_WEIGHTS = 543, 18  # In units of C², between the
 
 
 class OHT(nn.Module):
-    """(B, U, V, 1, H, W) luma to (B, U, V, 1, scale·H, scale·W), for any grid.
+    """Upsamples a light field with OHT, the Occlusion-Embedded Hybrid Transformer (Xiao, Li and Jia, AAAI 2025).
+
+    It takes (B, U, V, 1, H, W) luma of any grid and size, and returns (B, U, V, 1, scale·H, scale·W). The last five
+    arguments select the paper's ablations.
 
     Args:
-        channels: C; 48, 56 and 64 are `oht_t`, `oht_s` and `oht_b`.
-        scale: the enlargement.
-        disparity: the model behind the occlusion maps, as a registered name, which takes its shipped weights, or as
-            a created model. It is copied, frozen, and saved with OHT's weights. None gives maps of ones.
-        mix: Table 3: "conv3d", "conv2d", "add", or "none", which uses no occlusion maps.
-        sasep: Table 4: "full", "conv3d", "no_spatial" or "no_angular".
-        feed_forward: Table 6: "conv" or "ffn".
-        match_parameters: give an ablated model residual blocks for the weights that it lacks, as the paper does.
-        attention: Table 5: "asa", "channel", "restormer", "lft" or "epit".
+        channels: the number of feature channels: 48, 56 and 64 in `oht_t`, `oht_s` and `oht_b`.
+        scale: the upsampling factor.
+        disparity: the model that the occlusion maps come from: a registered name, which takes its shipped weights, or a
+            created model. It is copied, frozen, and saved with OHT's weights. None gives maps of ones.
+        mix: how the maps join the features (Table 3): "conv3d", "conv2d", "add", or "none" for no maps.
+        sasep: the separable convolution (Table 4): "full", "conv3d", "no_spatial" or "no_angular".
+        feed_forward: the feed-forward layer (Table 6): "conv" or "ffn".
+        match_parameters: add residual blocks to make up for the weights that an ablation removes, as the paper does.
+        attention: the attention (Table 5): "asa", "channel", "restormer", "lft" or "epit".
+
+    Raises:
+        ValueError: if a variant is unknown.
+
+    Example:
+        >>> import torch
+        >>> OHT(channels=8, scale=2, disparity=None)(torch.rand(1, 2, 3, 1, 4, 6)).shape
+        torch.Size([1, 2, 3, 1, 8, 12])
     """
 
     def __init__(
@@ -70,7 +81,7 @@ class OHT(nn.Module):
         self.sweep = coarse_sweep()
 
     def forward(self, x: Tensor, maps: Tensor | None = None) -> Tensor:
-        """`maps`, of the shape of `x`, replaces the model's own occlusion maps."""
+        """Upsample `x`. If `maps` of its shape are given, they replace the model's own occlusion maps."""
         check_luma(x, "OHT")
         features = self._view_features(x)
         if self.mix is not None:
@@ -89,10 +100,11 @@ class OHT(nn.Module):
 
     @torch.no_grad()
     def occlusion_maps(self, x: Tensor) -> Tensor:
-        """The (B, U, V, 1, H, W) maps that the network embeds for `x`."""
+        """Compute the (B, U, V, 1, H, W) occlusion maps that the network uses for `x`."""
         return torch.ones_like(x) if self.disparity is None else estimate_maps(x, self.disparity, self.sweep)
 
     def train(self, mode: bool = True) -> Self:
+        """Set the training mode. The frozen disparity model stays in eval mode."""
         super().train(mode)
         if self.disparity is not None:
             self.disparity.eval()  # Its batch statistics are frozen too.

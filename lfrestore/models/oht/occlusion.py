@@ -14,7 +14,7 @@ from ..plane_sweep import PlaneSweep
 
 
 def frozen_disparity_model(model: str | nn.Module) -> nn.Module:
-    """A copy whose parameters have become buffers: still stored, but beyond the reach of optimisers and counts."""
+    """Copy a model and turn its parameters into buffers, which are stored but neither trained nor counted."""
     if not isinstance(model, str | nn.Module):
         raise ValueError(f"disparity must be a model, a model's name or None, got {model!r}")
     frozen = create_model(model, pretrained=True) if isinstance(model, str) else copy.deepcopy(model)
@@ -31,11 +31,12 @@ def frozen_disparity_model(model: str | nn.Module) -> nn.Module:
 
 
 def coarse_sweep() -> PlaneSweep:
+    """Make the quick plane sweep that backs up the disparity model."""
     return PlaneSweep(step=0.5, reach=2)
 
 
 def estimate_maps(x: Tensor, model: nn.Module, sweep: PlaneSweep) -> Tensor:
-    """(B, U, V, 1, H, W) views to their maps. `sweep` answers where the grid or the disparity is beyond `model`."""
+    """Compute occlusion maps for (B, U, V, 1, H, W). `sweep` serves where `model` lacks the grid or the range."""
     grid = x.shape[1], x.shape[2]
     spec = spec_of(model)
     wanted = spec.grid or grid

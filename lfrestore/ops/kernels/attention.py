@@ -19,7 +19,7 @@ from .launch import block_size, blocks, dot_precision, launch, register_backward
 def _feature_block(
     view: tl.tensor, pixel: tl.tensor, channel: tl.tensor, pixels: tl.tensor, view_count: tl.tensor, C: tl.constexpr
 ) -> tuple[tl.tensor, ...]:
-    """Offsets and a mask, from indices that broadcast to the block's shape."""
+    """Return a block's offsets and mask, from indices that broadcast to its shape."""
     return (view.to(tl.int64) * pixels + pixel) * C + channel, (view < view_count) & (pixel < pixels) & (channel < C)
 
 
@@ -139,7 +139,7 @@ def _launch_mixing(x: Tensor, attention: Tensor, projection: Tensor, mixed_out: 
 
 @torch.library.custom_op("lfrestore::view_mixing", mutates_args=())
 def fused_view_mixing(x: Tensor, attention: Tensor, projection: Tensor) -> Tensor:
-    """(B, views, pixels, C) features, (B, views, views) attention and a (C, C) projection to features."""
+    """Mix (B, views, pixels, C) features by a (B, views, views) attention and a (C, C) projection, and add them."""
     return _launch_mixing(x, attention, projection, None)
 
 

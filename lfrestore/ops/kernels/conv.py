@@ -164,7 +164,7 @@ def convolve(
     periods: list[int],
     slope: float,
 ) -> Tensor:
-    """(pixels, C) and an (O, C, K0, K1, K2) weight to (pixels, O)."""
+    """Convolve (pixels, C) features with an (O, C, K0, K1, K2) weight, and return (pixels, O)."""
     x, weight = (_vectorisable(part, math.prod(weight.shape[2:])) for part in (x, weight))
     out_channels, channels, k0, k1, k2 = weight.shape
     filters = x.new_empty(out_channels, k0, k1, k2, channels).copy_(weight.movedim(1, -1))
@@ -191,7 +191,7 @@ def _(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
 
 @torch.library.custom_op("lfrestore::plane_conv_weight_gradient", mutates_args=())
 def weight_gradient(x: Tensor, grad: Tensor, taps: list[int], steps: list[int], periods: list[int]) -> Tensor:
-    """(pixels, C) inputs and (pixels, O) gradients to the float32 gradient of an (O, C, *taps) weight."""
+    """Compute an (O, C, *taps) weight's float32 gradient, from (pixels, C) inputs and (pixels, O) gradients."""
     given, x = x.shape[1], _vectorisable(x, math.prod(taps))
     (pixels, channels), out_channels = x.shape, grad.shape[1]
     columns = channels * math.prod(taps)
@@ -239,7 +239,7 @@ register_backward(convolve, _backward, _save)
 
 
 def plane_geometry(x: Tensor, plane: str, dilations: list[int]) -> tuple[list[int], list[int]]:
-    """Three steps and three periods, of which any past the plane's axes are 1."""
+    """Return three steps and three periods for a plane. Those past its axes are 1."""
     _, rows, columns, _, height, width = x.shape
     spans = [rows * columns * height * width, columns * height * width, height * width, width, 1]
     axes, unused = ["uvhw".index(axis) for axis in plane], [1] * (3 - len(plane))

@@ -100,7 +100,7 @@ def _empty_costs(x: Tensor, weight: Tensor, maps: Tensor | None, disparities: li
 
 @torch.library.custom_op("lfrestore::cost_volume", mutates_args=(), tags=KEEPS_TABLES)
 def fused_costs(x: Tensor, weight: Tensor, maps: Tensor | None, disparities: list[float]) -> Tensor:
-    """(B, D, H, W, C·K). The `maps` have been divided by their mean."""
+    """Compute the costs as (B, D, H, W, C·K). The `maps` must have been divided by their mean."""
     out = _empty_costs(x, weight, maps, disparities)
     _launch(x, weight, maps, disparities, [out, None, None, None, None])
     return out

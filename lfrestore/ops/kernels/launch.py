@@ -38,7 +38,7 @@ def register_backward(op: Any, backward: Callable[..., tuple[Any, ...]], save: C
 
 @functools.cache  # For good, since a CUDA graph may still read a table.
 def constants(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
-    """A small table for a kernel to read. It is kept, since sending one makes Python wait for the GPU."""
+    """Return a small table for a kernel to read. It is cached, since a copy to the GPU makes Python wait."""
     return torch.tensor(values, dtype=dtype, device=device)
 
 
@@ -47,12 +47,12 @@ def blocks(length: int, block: int) -> int:
 
 
 def block_size(length: int, largest: int = 2**16, smallest: int = 16) -> int:
-    """The power of two that covers `length`, within bounds. `tl.dot` needs 16 at least."""
+    """Return the power of two that covers `length`, within bounds. `tl.dot` needs 16 at least."""
     return max(smallest, min(largest, 1 << (length - 1).bit_length()))
 
 
 def gradient_share(pixels: int, tiles: int, block: int, programs: int) -> int:
-    """The pixels that one program sums, for a weight's gradient that is cut into so many `tiles`.
+    """Return how many pixels one program sums, for a weight's gradient that is cut into `tiles`.
 
     `programs` should fill a large GPU, and be few enough that their partial sums stay small.
     """

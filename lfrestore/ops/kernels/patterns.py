@@ -138,7 +138,7 @@ register_backward(_patterns, _backward, _save)
 
 
 def fused_patterns(x: Tensor, convs: list[Any], reduction: Tensor) -> Tensor:
-    """`convs` are the five `PlaneConv`s: the EPI planes third and fourth, and the one over their sum last."""
+    """Run `MultiPatternConv`. Of its five `convs`, the third and fourth are the EPIs', and the last takes their sum."""
     geometry = [value for conv in convs for part in plane_geometry(x, conv.plane, [1, 1]) for value in part]
     weights, biases = (torch.stack([getattr(conv, name) for conv in convs]) for name in ("weight", "bias"))
     tokens = x.movedim(3, -1)

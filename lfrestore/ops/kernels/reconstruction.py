@@ -109,7 +109,7 @@ def _empty_output(x: Tensor, first: Tensor, second: Tensor, slope: float) -> Ten
 
 @torch.library.custom_op("lfrestore::two_layers", mutates_args=())
 def fused_two_layers(x: Tensor, first: Tensor, second: Tensor, slope: float) -> Tensor:
-    """`leaky_relu(x @ first.T, slope) @ second`."""
+    """Compute `leaky_relu(x @ first.T, slope) @ second`."""
     operands, options = _prepared(x, first, second, slope)
     y = _empty_output(x, first, second, slope)
     tiling = _tiling(x.element_size(), False)

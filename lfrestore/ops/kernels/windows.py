@@ -198,7 +198,7 @@ register_backward(_attention, _backward, _save)
 def fused_attention(
     query: Tensor, key: Tensor, value: Tensor, dims: list[int], heads: int, window: tuple[int | None, int | None]
 ) -> Tensor:
-    """Attention over two `dims` of (..., C) tokens."""
+    """Compute windowed attention over two `dims` of (..., C) tokens."""
     lengths = [query.shape[dim] for dim in dims]
     steps = [math.prod(query.shape[dim + 1 : -1]) for dim in dims]
     radii = [length if side is None else side // 2 for length, side in zip(lengths, window, strict=True)]
