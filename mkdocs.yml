@@ -25,6 +25,7 @@ nav:
       - extending.md
   - Models:
       - models.md
+      - epifold.md
       - oht.md
       - geodiff.md
       - results.md

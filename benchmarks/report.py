@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from matplotlib.figure import Figure
 
+from .quality_chart import quality_chart
 from .speed import all_cases
 from .speed.timing import OURS, Case, Machine
 
@@ -120,6 +121,7 @@ def main() -> None:
     for device in ("cpu", "cuda"):
         if _results(device)["rows"]:
             chart(device).savefig(DOCS / "images" / f"speed_{device}.png", dpi=110)
+    quality_chart(_results("cpu")).savefig(DOCS / "images" / "quality.png", dpi=110)
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def cases(machine: Machine) -> Iterator[Case]:
     if not machine.gpu:
         yield case("oht_t, one scene, network alone", _beside_fp32, "oht_t", False, cpu="1.7x")
         yield case("oht_t, one scene, all of restore", _beside_fp32, "oht_t", True, cpu="1.5x")
-    yield case("epifold, one scene", _epifold, gpu="3 ms", cpu="20x")
+    yield case("epifold, one scene, all of restore", _epifold, gpu="3 ms", cpu="20x")
     for name, gpu, cpu in (("EPIT", "85 ms", "2.5x"), ("LFT", "125 ms", "4x"), ("DistgSSR", "60 ms", "2.2x")):
         yield case(f"{name}, one scene, basiclfsr protocol", _beside_basiclfsr, name, "basiclfsr", gpu=gpu, cpu=cpu)
         yield case(f"{name}, one scene, full-frame", _beside_basiclfsr, name, "full-frame")
@@ -150,12 +150,18 @@ def _beside_fp32(machine: Machine, name: str, whole_call: bool) -> dict[str, Ent
 
 
 def _epifold(machine: Machine) -> dict[str, Entry]:
-    """Time it in its default precision, beside another network: our EPIT on the whole frame."""
-    model = lfr.create_model("epifold", scale=4, pretrained=bool(shipped_weights("epifold"))).to(machine.device).eval()
-    epit, views = lfr.create_model("epit").to(machine.device).eval(), _views(machine)
+    """Time `restore` with its defaults, beside another network: our EPIT on the whole frame."""
+    model, epit = lfr.create_model("epifold", pretrained=bool(shipped_weights("epifold"))), lfr.create_model("epit")
+    scene = lfr.data.render_scenes(1, (5, 5), (machine.side,) * 2, device=machine.device).views[0]
+
+    def entry(network: nn.Module, **options: Any) -> Entry:
+        restore = partial(lfr.restore, scene, network.to(machine.device), device=machine.device, progress=False)
+        return Entry(lambda: restore(**options).data, checked=network is model)
+
     return {
-        OURS: _entry(machine, partial(model, views), precision_for(model, None, machine.device)),
-        "our epit in fp32": _entry(machine, partial(epit, views), "fp32", checked=False),
+        OURS: entry(model),
+        "ours in fp32": replace(entry(model, precision="fp32"), rival=False),
+        "our epit in fp32": entry(epit, precision="fp32", tile=machine.side),
     }
 
 
