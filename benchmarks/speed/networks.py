@@ -18,7 +18,7 @@ from torch import Tensor, nn
 import lfrestore as lfr
 from lfrestore import ops
 from lfrestore.checkpoints import foreign_state, load_checkpoint
-from lfrestore.evaluation.models import contenders
+from lfrestore.evaluation.models import evaluated_models
 from lfrestore.inference import tiled_runner as job
 from lfrestore.models.geodiff.network import GeoDiffLF, Settings
 from lfrestore.registry.precision import precision_for
@@ -186,14 +186,14 @@ def _beside_basiclfsr(
     def entry(model: nn.Module, protocol: str, precision: str, at_once: int, score: Any, backend: Any = None) -> Entry:
         views = part if protocol == "basiclfsr" else scene
         options = {"scale": 4, "device": machine.device, "tile": None, "self_ensemble": False}
-        with contenders(model, protocol=protocol, precision=precision, **options) as (ready,):
+        with evaluated_models(model, protocol=protocol, precision=precision, **options) as (ready,):
 
             def run() -> Any:
                 # BasicLFSR leaves PyTorch's TF32 convolutions on, and our "fp32" would turn them off.
                 as_shipped = mock.patch.object(devices, "exact_float32", nullcontext)
                 batched = mock.patch.dict(job._PATCHES_AT_ONCE, cuda=at_once)
                 with ops.backend(backend or _backend(machine)), batched, as_shipped:
-                    answer = ready.answer(views, False)
+                    answer = ready.predict(views, False)
                 return score(answer, target) if scored else answer
 
         return Entry(run, scene.numel() / views.numel(), checked=protocol == "basiclfsr")

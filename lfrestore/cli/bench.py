@@ -10,6 +10,7 @@ from .choosing import trained_model
 from .options import (
     MODEL_HELP,
     Backbone,
+    Degrading,
     Device,
     Overwrite,
     Precision,
@@ -18,7 +19,6 @@ from .options import (
     Seed,
     SelfEnsemble,
     Tile,
-    WaterType,
 )
 
 if TYPE_CHECKING:
@@ -33,14 +33,16 @@ def bench(
     weights: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A .safetensors or .pth file. Repeat it, in the models' order.")
     ] = None,
+    label: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="A row's name in the table. Repeat it, in the models' order.")
+    ] = None,
     scale: Scale = None,
     protocol: Annotated[
-        str | None, Option(metavar="NAME", help="basiclfsr, the default for super-resolution, or full-frame.")
+        str | None, Option(metavar="NAME", help="basiclfsr, lf-dmnet or full-frame. By default, the task's own.")
     ] = None,
     reference: Annotated[
         Path | None, Option(metavar="DIR", help="Targets with the same names; DATA then holds the inputs.")
     ] = None,
-    water: WaterType = None,
     metric: Annotated[list[str] | None, Option(metavar="NAME", help="Compute only this. Repeat it for more.")] = None,
     self_ensemble: SelfEnsemble = False,
     json: Annotated[Path | None, Option(metavar="FILE", help="Write every score as JSON.")] = None,
@@ -60,13 +62,18 @@ def bench(
     backbone: Backbone = None,
     overwrite: Overwrite = False,
     *,
+    degrading: Degrading,
     reading: Reading,
 ) -> None:
     """Score models on a data set, beside the published figures.
 
+    With --blur or --noise, super-resolution follows LF-DMnet's protocol. With --scale 1 and --noise, it scores
+    denoising, on RGB.
+
     Example: lfrestore bench datasets --model bicubic --model oht_t --scale 4 --json scores.json
     """
     from .. import evaluation
+    from ..evaluation.models import evaluated_models
     from ..utils.paths import as_path, check_writable
 
     asked = {"json": json, "csv": csv, "markdown": markdown, "latex": latex}
@@ -78,23 +85,32 @@ def bench(
     keywords = reading.keywords()
     views = keywords.pop("views")
     models = _paired(model or [], weights or [], scale, views, backbone)
+    if label and not len(set(label)) == len(label) == len(models):
+        raise ValueError(f"expected a different --label for each of the {len(models)} models, got {', '.join(label)}")
     keywords |= {"protocol": protocol, "self_ensemble": self_ensemble, "overwrite": overwrite}
     keywords |= {"device": device, "precision": precision, "tile": tile}
     if ntire is not None:
+        if degrading.is_given:
+            raise ValueError("--ntire takes inputs as they are; leave --blur, --noise, --camera and --water out")
         if len(models) > 1 or files or reference or save_views or error_maps or scale not in (None, 4):
             raise ValueError("--ntire takes one model at x4, and writes nothing but the submission")
         print(f"Wrote {ntire}: {evaluation.write_submission(models[0], data, ntire, **keywords)} scenes")
         return
+    if degrading.is_given:
+        if scale is None:  # Only the models know it.
+            with evaluated_models(models, device=device) as ready:
+                models, scale = [each.model for each in ready], ready[0].spec.scale or 1
+        keywords["degradation"] = degrading.steps(scale)
+    labelled = dict(zip(label, models, strict=True)) if label else models
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", evaluation.ScoreWarning)  # The table has them.
         keywords |= {
             "save_views": save_views,
             "error_maps": error_maps,
             "seed": seed,
-            "water": water,
             "metrics": metric,
         }
-        report = evaluation.evaluate(models, data, scale=scale, reference=reference, views=views, **keywords)
+        report = evaluation.evaluate(labelled, data, scale=scale, reference=reference, views=views, **keywords)
     if any(run.scenes for run in report.runs):
         print(report.table(by_scene=by_scene).text())
         for kind, path in files.items():
@@ -106,7 +122,7 @@ def bench(
 def _paired(
     names: list[str], weights: list[Path], scale: int | None, views: tuple[int, int] | None, backbone: str | None
 ) -> list["Model"]:
-    """Each model with its weights. Files go in order to the models that have any, or else to those that they name."""
+    """Give each model its weights. Files go in order to the models that have any, or else to those that they name."""
     from ..models import WEIGHTLESS
     from ..models.files import is_model_file
     from ..registry.models import backbone_for, model_in

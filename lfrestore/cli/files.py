@@ -4,39 +4,34 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import OUT_HELP, Input, Out, Reading, Seed, WaterType, Writing
+from .options import OUT_HELP, Degrading, Input, Out, Reading, Seed, Writing
 
 
 def degrade(
     source: Input,
     out: Out,
-    scale: Annotated[int | None, Option(metavar="N", min=1, help="How many times smaller.")] = None,
-    water: WaterType = None,
-    depth: Annotated[float | None, Option(metavar="M", help="Metres below the surface.")] = None,
-    distance: Annotated[
-        tuple[float, float] | None, Option(metavar="NEAR FAR", help="Metres to the nearest and farthest things.")
+    scale: Annotated[
+        int | None, Option(metavar="N", min=1, help="Shrink this many times, with MATLAB's bicubic filter.")
     ] = None,
     seed: Seed = 0,
     *,
+    degrading: Degrading,
     reading: Reading,
     writing: Writing,
 ) -> None:
-    """Shrink each view with MATLAB's bicubic filter, or put the scene under simulated water.
+    """Put a scene under water, blur it, shrink it, or add noise, in that order.
 
-    Example: lfrestore degrade scenes/cotton -o cotton_small --scale 4
+    Image files clip and round the result. To keep it as it is, write an .h5 or .npy file.
+
+    Example: lfrestore degrade scenes/cotton -o cotton_small --blur 1.5 --scale 4 --noise 15
     """
-    from .. import LightField, data, ops
+    from .. import degradations
 
-    if (scale is None) == (water is None) or (water is None and (depth is not None or distance is not None)):
-        raise ValueError("pass either --scale N, or --water TYPE with --depth and --distance if you wish")
-    settings = None if water is None else data.Water(water, depth, distance)
+    if scale is None and not degrading.is_given:
+        raise ValueError("pass at least one of --blur SIGMA, --scale N, --noise LEVEL, --camera and --water TYPE")
+    steps = degrading.steps(scale or 1)
     writing.check({out: source}, reading)
-    scene = reading.read(source)
-    if settings is None:
-        degraded = LightField(ops.resize(scene.data, 1 / (scale or 1)), bits=scene.bits)
-    else:
-        degraded = data.add_water(scene, settings, seed=seed)
-    writing.write(degraded, out, reading)
+    writing.write(degradations.degrade(reading.read(source), steps, seed=seed), out, reading)
 
 
 def convert(

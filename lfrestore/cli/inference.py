@@ -3,7 +3,7 @@
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -30,6 +30,9 @@ from .options import (
 from .outputs import check_inputs_are_kept, destinations
 from .photographs import read_scene
 
+if TYPE_CHECKING:
+    from ..lightfield import LightField
+
 
 def restore(
     inputs: Annotated[list[Path], Argument(metavar="INPUT", help=INPUT_HELP)],
@@ -37,6 +40,10 @@ def restore(
     model: Model = None,
     scale: Scale = None,
     weights: Weights = None,
+    crop: Annotated[
+        tuple[int, int, int, int] | None,
+        Option(metavar="Y X H W", help="Restore only H by W input pixels of each view, from row Y and column X."),
+    ] = None,
     device: Device = None,
     precision: Precision = None,
     tile: Tile = None,
@@ -59,23 +66,38 @@ def restore(
     """
     from .. import inference
     from ..io.dispatch import format_of
-    from ..registry import metadata as origin
+    from ..registry.metadata import spec_of
+    from ..tasks import get_task
 
     if steps is not None and not all(step.strip().isdecimal() for step in steps.split(",")):
         raise ValueError(f"--steps takes whole numbers with commas between, as in 500,300,100; got {steps!r}")
     arguments: dict[str, Any] = {} if steps is None else {"steps": list(map(int, steps.split(",")))}
     network = trained_model(model, weights, scale, reading.keywords()["views"], backbone=backbone, **arguments)
-    if origin.spec_of(network).task == "disparity":
+    task = get_task(spec_of(network).task)
+    if not task.outputs_views:
         raise ValueError("this model estimates disparity; run it with `lfrestore disparity`")
     jobs = destinations(inputs, out, reading)
     if format_of(out) == "pfm":
         raise ValueError(f"{out} would hold a disparity map; write views to a folder or an .h5 file")
     writing.check(jobs, reading)
 
-    read = partial(read_scene, reading=reading, to_enlarge=origin.spec_of(network).task == "super_resolution")
+    def read(source: Path) -> "LightField":
+        light_field = read_scene(source, reading, to_enlarge=task.upsamples)
+        return light_field if crop is None else _cropped(light_field, crop, source)
+
     write = partial(writing.write, reading=reading)
     run = partial(inference.restore, model=network, device=device, precision=precision, tile=tile, seed=seed)
     work_through(jobs, read, partial(run, orientation=orientation, self_ensemble=self_ensemble), write)
+
+
+def _cropped(light_field: "LightField", crop: tuple[int, int, int, int], source: Path) -> "LightField":
+    (top, left, height, width), size = crop, light_field.size
+    if not (0 <= top < top + height <= size[0] and 0 <= left < left + width <= size[1]):
+        raise ValueError(
+            f"{source}: --crop Y X H W must name a part of its {size[0]}x{size[1]} views, counted from 0 at the top "
+            f"left; got {top} {left} {height} {width}"
+        )
+    return light_field[:, :, top : top + height, left : left + width]
 
 
 def disparity(
@@ -105,7 +127,8 @@ def disparity(
     """
     from .. import inference, io, list_models, metrics
     from ..geometry.orientation import consistent_order, reorder_views
-    from ..registry import metadata as origin
+    from ..registry.metadata import spec_of
+    from ..tasks import get_task
 
     if Path(out).suffix.lower() != ".pfm":
         raise ValueError(f"a disparity map is written as .pfm, got {out}")
@@ -116,7 +139,7 @@ def disparity(
         raise ValueError("--range is for plane_sweep; a trained model keeps the range that it learnt")
     arguments = {} if limits is None else {"min_disparity": limits[0], "max_disparity": limits[1]}
     network = trained_model(model, weights, None, None, "plane_sweep", **arguments)
-    if origin.spec_of(network).task != "disparity":
+    if get_task(spec_of(network).task).outputs_views:
         raise ValueError(f"this model estimates no disparity; use {' or '.join(list_models('disparity'))}")
     light_field = reading.read(source)
     truth = light_field.true_disparity

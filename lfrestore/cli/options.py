@@ -12,6 +12,7 @@ from typer import Argument, Option
 from ..utils.paths import as_path
 
 if TYPE_CHECKING:
+    from ..degradations import Degradation
     from ..lightfield import LightField
 
 INPUT_HELP = "A folder of views, an image, or an .h5, .mat, .npy or .npz file."
@@ -33,7 +34,7 @@ Tile = Annotated[int | None, Option(metavar="N", help="Input pixels a side resto
 Orientation = Annotated[
     str, Option(metavar="auto|keep", help="Correct for a mirrored angular axis when it is clear, or never.")
 ]
-SelfEnsemble = Annotated[bool, Option("--self-ensemble", help="Average over eight turns and reflections.")]
+SelfEnsemble = Annotated[bool, Option("--self-ensemble", help="Average over eight rotations and reflections.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32, help="For whatever is drawn at random.")]
 Backbone = Annotated[
     str | None, Option(metavar="NAME|DIR", help="geodiff_lf's frozen SD-Turbo: a hub name or a diffusers folder.")
@@ -70,7 +71,7 @@ class Reading:
         return vars(self) | {name: parse_grid(text) for name in ("views", "grid") if (text := vars(self)[name])}
 
     def read(self, path: Path, *, to_enlarge: bool = False) -> "LightField":
-        """Of BasicLFSR's generated files, the views `to_enlarge` are the small ones."""
+        """Read a light field. Of a file that BasicLFSR generated, `to_enlarge` takes the small views."""
         from ..io.dispatch import read_light_field
         from ..io.h5 import stored_low_resolution
         from ..io.options import ReadOptions
@@ -78,6 +79,42 @@ class Reading:
         options = ReadOptions(**self.keywords())
         small = stored_low_resolution(as_path(path), options) if to_enlarge and self.key is None else None
         return small or read_light_field(path, options)
+
+
+@dataclass(frozen=True)
+class Degrading:
+    """The flags that choose degradations."""
+
+    blur: Annotated[
+        float | None, Option(metavar="SIGMA", help="Gaussian blur before shrinking, in pixels of the large views.")
+    ] = None
+    noise: Annotated[
+        float | None, Option(metavar="LEVEL", help="Gaussian noise after shrinking, in 8-bit steps, as in 15.")
+    ] = None
+    camera: Annotated[
+        bool, Option("--camera", help="A random light-field camera: its blur, noise, hot pixels and vignetting.")
+    ] = False
+    water: WaterType = None
+    depth: Annotated[float | None, Option(metavar="M", help="For --water: metres below the surface.")] = None
+    distance: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="NEAR FAR", help="For --water: metres to the nearest and farthest things."),
+    ] = None
+
+    @property
+    def is_given(self) -> bool:
+        return self != Degrading()
+
+    def steps(self, scale: int) -> list["Degradation"]:
+        """List the degradations in the order that light meets them: water, blur, sampling, and noise."""
+        from ..degradations import Blur, Camera, Downsample, Noise, Water
+
+        if self.water is None and (self.depth is not None or self.distance is not None):
+            raise ValueError("--depth and --distance describe water; pass --water TYPE with them")
+        steps: list[Degradation] = [] if self.water is None else [Water(self.water, self.depth, self.distance)]
+        steps += [] if self.blur is None else [Blur(self.blur)]
+        steps += [Camera(scale)] if self.camera else [Downsample(scale)] if scale != 1 else []
+        return steps + ([] if self.noise is None else [Noise(self.noise)])
 
 
 @dataclass(frozen=True)
@@ -122,10 +159,13 @@ class Writing:
         print(f"Wrote {out}: {io.describe_saved(light_field, out, bits=self.bits, layout=keywords['layout'])}")
 
 
+_GROUPS = Reading, Degrading, Writing
+
+
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of a command's `Reading` and `Writing` parameters as flags of its own."""
+    """Show Typer the fields of a command's `Reading`, `Degrading` and `Writing` parameters as flags of its own."""
     parameters = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in parameters.items() if p.annotation in (Reading, Writing)}
+    groups = {name: p.annotation for name, p in parameters.items() if p.annotation in _GROUPS}
 
     @functools.wraps(command)
     def run(**given: Any) -> None:

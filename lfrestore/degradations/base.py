@@ -39,6 +39,11 @@ class Degradation(ABC):
     scale: int = 1
     needs_disparity: bool = False
 
+    @property
+    def note(self) -> str:
+        """Say what a reader of scores under this degradation should know. `evaluate` prints it under its table."""
+        return ""
+
     @abstractmethod
     def apply(self, views: Tensor, random: BatchRandom, disparity: Tensor | None) -> Tensor:
         """Degrade a batch, without changing it in place.

@@ -16,8 +16,8 @@ _RADIUS = 10
 class Blur(Degradation):
     """Blur each view with a 21x21 Gaussian, as LF-DMnet does.
 
-    `y = k * x`, where `k(i, j) ∝ exp(-(i² + j²) / (2·sigma²))` sums to one. Views are reflected about their edge pixels.
-    The kernel keeps its size, so it cuts off a Gaussian whose sigma is above about 4.
+    `y = k * x`, where `k(i, j) ∝ exp(-(i² + j²) / (2·sigma²))` sums to one. Views are reflected about their edge
+    pixels. The kernel keeps its size, so it cuts off a Gaussian whose sigma is above about 4.
 
     Attributes:
         sigma: in pixels of the views that it gets, or a range (low, high) from which each scene draws its own.

@@ -23,6 +23,7 @@ class Downsample(Degradation):
         ValueError: the scale is not a whole number of 1 or more.
 
     Example:
+        >>> import torch
         >>> Downsample(4)(torch.rand(2, 3, 5, 3, 16, 12)).shape
         torch.Size([2, 3, 5, 3, 4, 3])
     """

@@ -84,6 +84,11 @@ class Water(Degradation):
                 f"expected 0 < near <= far, no negative amount, blur <= 1 and particles <= 0.001; got {self}"
             )
 
+    @property
+    def note(self) -> str:
+        """Say that the water is not real."""
+        return f"The water is simulated, of Jerlov's type {self.type}."
+
     def apply(self, views: Tensor, random: BatchRandom, disparity: Tensor | None) -> Tensor:
         """Put (B, U, V, C, H, W) `views` under water. Higher values of their (B, H, W) `disparity` are nearer."""
         scenes = as_rgb(views).float()

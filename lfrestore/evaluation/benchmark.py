@@ -1,15 +1,15 @@
 """`evaluate`: several models on the scenes of a data set."""
 
+import os
 import re
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ..degradations.water import Water
+from ..degradations import DegradationLike, Water, as_degradation
+from ..degradations.base import steps_of
 from ..io import save
 from ..io.basiclfsr import settings_of_file
 from ..lightfield import LightField
@@ -18,21 +18,24 @@ from ..utils.memory import memory_errors
 from ..utils.paths import PathLike, as_path, check_writable
 from ..viz import error_map
 from .cost import count_flops
-from .metric_sets import choose_metrics, describe_metrics
-from .models import Models, contenders
+from .metric_sets import Metrics, choose_metrics, describe_metrics
+from .models import Models, evaluated_models
+from .published import published_rows
 from .report import Report, ScoreWarning, remark_lines
-from .scoring import SceneSet, Scored, describe_run, score_scenes
+from .scenes import Data, SceneInMemory, SceneSet
+from .scoring import Scored, describe_run, score_scenes
 
 
 def evaluate(
     models: Models,
-    data: PathLike,
+    data: Data,
     *,
     scale: int | None = None,
     protocol: str | None = None,
-    reference: PathLike | None = None,
+    reference: Data | None = None,
+    degradation: DegradationLike | None = None,
     water: Water | str | None = None,
-    metrics: Sequence[str] | None = None,
+    metrics: Metrics | None = None,
     views: tuple[int, int] | None = None,
     self_ensemble: bool = False,
     device: torch.device | str | None = None,
@@ -53,31 +56,55 @@ def evaluate(
 
     Args:
         models: one or a list of modules, names with shipped weights, or weights files; or a dict of them by label.
-        data: BasicLFSR's `datasets/` or `data_for_test/`, or any `<set>/<scene>` tree that `load` reads.
-        scale: by default that of the modules and weights files, or else 4.
-        protocol: "basiclfsr", the default for super-resolution, or "full-frame", which runs models as `restore` does.
-        reference: a tree of targets with the same scene names. `data` then holds the inputs, as they are.
-        water: for underwater models: `data` is clear, and is put under this simulated water. With neither this nor
-            a `reference`, `data` is under water already, and gets only the scores that need no reference.
-        metrics: the names of those to compute; by default all that the task has.
-        views: the central (U, V): by default a model's own grid, or else 5x5 for super-resolution, or else all.
-        self_ensemble: average over the eight turns and reflections of each input.
+        data: BasicLFSR's `datasets/` or `data_for_test/`, or any `<set>/<scene>` tree that `load` reads; a
+            light field; or a list, dict or `Dataset` of light fields or of (input, target) pairs. A list may hold
+            folders too.
+        scale: by default that of the degradation, or of the modules and weights files, or else 4.
+        protocol: "full-frame" runs models as `restore` does. Super-resolution defaults to "basiclfsr", or to
+            "lf-dmnet" if the degradation does more than downsample.
+        reference: targets with the same scene names. `data` then holds the inputs, as they are.
+        degradation: makes the inputs from clean `data`, in place of the task's own way: one, or a list, as in
+            `degrade`. It must shrink the views by the models' scale.
+        water: short for `degradation=Water(water)`, for underwater models. With no degradation and no `reference`,
+            their `data` is under water already, and gets only the scores that need no reference.
+        metrics: a list of the task's metrics by name and of your own functions, or a dict of them by label. By
+            default all that the task has. A function gets one scene's output and target as (U, V, C, H, W), which
+            for super-resolution are luma, and returns one number.
+        views: the central (U, V): by default a model's own grid, or else all, but 5x5 of files for super-resolution.
+        self_ensemble: average over the eight rotations and reflections of each input.
         device: as in `restore`.
-        precision: as in `restore`, but fp32 by default under "basiclfsr".
-        tile: as in `restore`, under "full-frame".
-        seed: for a task that degrades its input at random, and for a model that draws noise.
+        precision: as in `restore`, but fp32 by default under "basiclfsr" and "lf-dmnet".
+        tile: as in `restore`, except under "basiclfsr".
+        seed: for a degradation that draws random numbers, and for a model that draws noise.
         backbone: for weights files, as in `create_model`.
         save_views: a folder for the outputs, as `<model>/<set>/<scene>/`.
         error_maps: a folder for the centre view's error, as `<model>/<set>/<scene>.png`.
         overwrite: write into those folders even if they hold something.
         progress: show a bar.
         reading: `grid`, `layout`, `axes`, `key` and `peak`, as in `load`.
+
+    Returns:
+        A `Report`, with each model's scores for each scene and set.
+
+    Raises:
+        ValueError: `data` holds no scene, the models differ in task or scale, or the degradation does not fit them.
+
+    Example:
+        >>> from lfrestore.degradations import Downsample, Noise
+        >>> report = evaluate("bicubic", [torch.rand(3, 5, 3, 32, 24)], degradation=[Downsample(2), Noise(15)])
+        >>> list(report["bicubic"].mean)
+        ['psnr', 'ssim']
     """
     views_folder, maps_folder = (None if path is None else as_path(path) for path in (save_views, error_maps))
     for folder in filter(None, (views_folder, maps_folder)):
         check_writable(folder, overwrite)
-    scale = scale or (settings_of_file(as_path(data)) or (None, None))[1]
-    with contenders(
+    if water is not None and degradation is not None:
+        raise ValueError("pass either water= or degradation=; a list of degradations may hold a Water")
+    asked = degradation if water is None else Water(water) if isinstance(water, str) else water
+    chosen = None if asked is None else as_degradation(asked)
+    if scale is None and isinstance(data, str | os.PathLike) and chosen is None:
+        scale = (settings_of_file(as_path(data)) or (None, None))[1]
+    with evaluated_models(
         models,
         scale=scale,
         protocol=protocol,
@@ -87,48 +114,50 @@ def evaluate(
         self_ensemble=self_ensemble,
         seed=seed,
         backbone=backbone,
+        degradation=chosen,
     ) as ready:
+        if water is not None and (ready[0].task.has_targets(None) or reference is not None):
+            raise ValueError("water= (--water) is for underwater models, in place of reference= (--reference)")
         scenes = SceneSet.find(data, reference, ready, views, seed, reading)
-        if water is not None:
-            if scenes.task != "underwater" or reference is not None:
-                raise ValueError("water= (--water) is for underwater models, in place of reference= (--reference)")
-            scenes = replace(scenes, water=Water(water) if isinstance(water, str) else water)
-        has_targets = scenes.task != "underwater" or reference is not None or water is not None
-        if maps_folder is not None and not has_targets:
+        if maps_folder is not None and not scenes.has_targets:
             raise ValueError("error maps need targets; pass reference= (--reference) or water= (--water)")
-        chosen, notes = choose_metrics(scenes.task, has_targets, metrics)
-        if scenes.water is not None:
-            notes.insert(0, f"The water is simulated, of Jerlov's type {scenes.water.type}.")
-        definitions = describe_metrics(chosen, on_luma=scenes.task == "super_resolution")
+        scorers, notes = choose_metrics(scenes.task, scenes.has_targets, metrics)
+        notes[:0] = [step.note for step in (steps_of(chosen) if chosen else []) if step.note]
+        definitions = describe_metrics(scorers, on_luma=scenes.task.scores_luma)
         runs = [
             describe_run(each, scenes.options.views, count_flops(each, scenes.options.views or (5, 5)), definitions)
             for each in ready
         ]
         write_errors = []
-        for scored in score_scenes(scenes, ready, runs, progress, chosen):
+        for scored in score_scenes(scenes, ready, runs, progress, scorers):
             try:
                 with memory_errors("memory ran out"):
                     _write_outputs(scored, views_folder, maps_folder)
             except USER_ERRORS as error:
                 scene = f"{scored.scene.dataset}/{scored.scene.name}"
-                write_errors.append(f"{scene} was scored for {scored.contender.label}, but not written: {error}")
-            del scored  # Or the device would hold its answer while the next model runs.
+                write_errors.append(f"{scene} was scored for {scored.evaluated.label}, but not written: {error}")
+            del scored  # Or the device would hold its output while the next model runs.
     findings = [*scenes.notes, *remark_lines(runs)]
-    report = Report(runs, [*notes, *findings], write_errors)
+    report = Report(runs, [*notes, *findings], write_errors, published_rows(scenes.task, scenes.scale, chosen))
     for message in (*findings, *report.failure_lines(), *write_errors):
         warnings.warn(message, ScoreWarning, stacklevel=2)
     return report
 
 
+def _file_name(label: str) -> str:
+    return re.sub(r'[\\/:*?"<>|]|^\.', "_", label)
+
+
 def _write_outputs(scored: Scored, views_folder: Path | None, maps_folder: Path | None) -> None:
-    scene, contender, views, answer, target, bits = scored
-    place = Path(re.sub(r'[\\/:*?"<>|]|^\.', "_", contender.label), scene.dataset)
-    if views_folder is not None and answer.ndim == 2:
-        estimate = LightField(views, answer.cpu(), disparity_estimated=True)
-        save(estimate, views_folder / place / f"{scene.name}.pfm", overwrite=True)
+    scene, evaluated, views, output, target, bits = scored
+    place = Path(_file_name(evaluated.label), scene.dataset)
+    name = _file_name(scene.name) if isinstance(scene, SceneInMemory) else scene.name
+    if views_folder is not None and output.ndim == 2:
+        estimate = LightField(views, output.cpu(), disparity_estimated=True)
+        save(estimate, views_folder / place / f"{name}.pfm", overwrite=True)
     elif views_folder is not None:
-        restored = LightField(contender.in_color(answer, views), bits=bits)
-        save(restored, f"{views_folder / place / scene.name}/", overwrite=True)
+        restored = LightField(evaluated.in_color(output, views), bits=bits)
+        save(restored, f"{views_folder / place / name}/", overwrite=True)
     if maps_folder is not None:
-        picture = LightField(error_map(*contender.comparable(answer, target))[None, None], bits=8)
-        save(picture, maps_folder / place / f"{scene.name}.png", overwrite=True)
+        picture = LightField(error_map(*evaluated.comparable(output, target))[None, None], bits=8)
+        save(picture, maps_folder / place / f"{name}.png", overwrite=True)

@@ -12,18 +12,18 @@ from .protocol import EvaluatedModel
 
 
 @torch.no_grad()
-def count_flops(contender: EvaluatedModel, grid: tuple[int, int]) -> int | None:
+def count_flops(evaluated: EvaluatedModel, grid: tuple[int, int]) -> int | None:
     """In the convolutions, matrix products and attention of one 32x32 input, at two for each multiply-add."""
-    spec = contender.spec
+    spec = evaluated.spec
     side = spec.patch or BASICLFSR_PATCH
-    x = torch.zeros(1, *grid, 3 if spec.color == "rgb" else 1, side, side, device=contender.device)
+    x = torch.zeros(1, *grid, 3 if spec.color == "rgb" else 1, side, side, device=evaluated.device)
     on_cpu = {
         torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _attention_flops,
         torch.ops.aten.mkldnn_convolution: _convolution_flops,
     }
     try:
         with backend("torch"), FlopCounterMode(display=False, custom_mapping=on_cpu) as counter:
-            spec.run(unwrapped(contender.model), x)
+            spec.run(unwrapped(evaluated.model), x)
     except Exception:  # A model that cannot be traced can still be scored; one that cannot run says so then.
         return None
     return counter.get_total_flops()

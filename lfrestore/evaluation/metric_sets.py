@@ -1,47 +1,50 @@
-"""Which scores a table has."""
+"""Choosing the metrics of a table, and saying which variants they are."""
 
 import inspect
-import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TypeAlias
 
-from torch import Tensor
-
-from ..geometry.disparity import sweep_central_views
-from ..geometry.orientation import mirrored_axes
-from ..lightfield import LightField
-from ..metrics import HCI_BORDER, ccf, learned_metric, psnr, ssim, uciqe, uiqm
-from ..metrics.fog import FogModel
-from ..tasks import get_task
+from ..metrics import psnr, ssim
+from ..tasks import Metric, Task
 from ..utils.suggest import unknown_name
 
-# It gives None for a scene that it does not apply to.
-Metric = Callable[[Tensor, Tensor], Tensor | None]
-
-FADE_VARIABLE = "LFRESTORE_FADE"
+Metrics: TypeAlias = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
 
 
-def choose_metrics(task: str, has_targets: bool, names: Sequence[str] | None) -> tuple[dict[str, Metric], list[str]]:
-    """The task's metrics, or those of them that are named, and a note on each that cannot be had."""
-    makers: dict[str, Callable[[], Metric]] = {}
+def choose_metrics(task: Task, has_targets: bool, asked: Metrics | None) -> tuple[dict[str, Metric], list[str]]:
+    """Return the metrics that were `asked` for, or else all the task's, and a note on each that is not available."""
+    builders: dict[str, Callable[[], Metric]] = {}
     if has_targets:
-        makers |= {name: partial(lambda metric: metric, metric) for name, metric in get_task(task).metrics.items()}
-    if task == "underwater":
-        if has_targets:
-            makers |= {"lpips": partial(learned_metric, "lpips"), "disparity_error": lambda: disparity_error}
-        makers |= {"uiqm": lambda: _blind(uiqm), "uciqe": lambda: _blind(uciqe), "ccf": _ccf}
-        makers |= {"brisque": lambda: _blind(learned_metric("brisque")), "nima": lambda: _blind(learned_metric("nima"))}
+        builders |= {name: partial(lambda metric: metric, metric) for name, metric in task.metrics.items()}
+    builders |= task.optional_metrics(has_targets)
     metrics, notes = {}, []
-    for name in names or makers:
-        if name not in makers:
-            raise unknown_name("metric" if has_targets else "metric without reference= (--reference):", name, makers)
+    for label, metric in _labelled(asked or list(builders)).items():
+        if callable(metric):
+            metrics[label] = metric
+            continue
+        if not isinstance(metric, str) or metric not in builders:
+            kind = "metric" if has_targets else "metric without reference= (--reference):"
+            raise unknown_name(kind, str(metric), builders)
         try:
-            metrics[name] = makers[name]()
+            metrics[label] = builders[metric]()
         except FileNotFoundError as error:
-            notes.append(f"{name.upper()} is left out: {error}")
+            notes.append(f"{label.upper()} is left out: {error}")
     if not metrics:
         raise ValueError("; ".join(notes))
     return metrics, notes
+
+
+def _labelled(asked: Metrics) -> Mapping[str, str | Metric]:
+    if isinstance(asked, Mapping):
+        return asked
+    labelled: dict[str, str | Metric] = {}
+    for metric in [asked] if isinstance(asked, str) or callable(asked) else asked:
+        function = getattr(metric, "func", metric)
+        label = metric if isinstance(metric, str) else getattr(function, "__name__", type(function).__name__)
+        if labelled.setdefault(label, metric) != metric:
+            raise ValueError(f'two metrics are named {label}; name them in a dict, as in metrics={{"mine": metric}}')
+    return labelled
 
 
 def describe_metrics(metrics: Mapping[str, Metric], on_luma: bool) -> str:
@@ -54,23 +57,3 @@ def describe_metrics(metrics: Mapping[str, Metric], on_luma: bool) -> str:
             data_range = f" with a data range of {settings['data_range']:g}" if function is ssim else ""
             parts.append(f"{name.upper()} on {channels}{data_range}")
     return ", ".join(parts)
-
-
-def disparity_error(restored: Tensor, reference: Tensor) -> Tensor | None:
-    """The mean distance, in pixels a view, between `plane_sweep`'s disparities of two (U, V, C, H, W) light fields."""
-    if restored.shape[0] * restored.shape[1] == 1:
-        return None
-    axes = mirrored_axes(LightField(reference))
-    first, second = (sweep_central_views(views.flip(axes)) for views in (restored, reference))
-    border = min(HCI_BORDER, min(first.shape) // 4)
-    return (first - second)[border : len(first) - border, border : first.shape[1] - border].abs().mean()
-
-
-def _blind(metric: Callable[[Tensor], Tensor], side: int = 8) -> Metric:
-    return lambda views, _: metric(views) if min(views.shape[-2:]) >= side else None
-
-
-def _ccf() -> Metric:
-    if FADE_VARIABLE not in os.environ:
-        raise FileNotFoundError(f"set {FADE_VARIABLE} to the folder of FADE's release, whose statistics it needs")
-    return _blind(partial(ccf, fade=FogModel(os.environ[FADE_VARIABLE])), 64)

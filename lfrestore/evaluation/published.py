@@ -1,9 +1,14 @@
-"""Figures from the literature, for the rows under ours. All are for 5x5 views under the `basiclfsr` protocol.
+"""Figures from the literature, for the rows under ours. All are for 5x5 views.
 
-They are from the READMEs of BasicLFSR and SkimLFSR, and from Table 1 of the OHT paper.
+Those under the `basiclfsr` protocol are from the READMEs of BasicLFSR and SkimLFSR, and from Table 1 of the OHT paper.
+Those under `lf-dmnet` are from the table on LF-DMnet's project page.
 """
 
 from typing import NamedTuple
+
+from ..degradations import Blur, Degradation, Downsample, Noise
+from ..degradations.base import steps_of
+from ..tasks import Task
 
 # BasicLFSR's test sets, with the number of scenes in each.
 SETS = {"EPFL": 10, "HCI_new": 4, "HCI_old": 2, "INRIA_Lytro": 5, "Stanford_Gantry": 2}
@@ -11,10 +16,14 @@ TRAINING_DATA = "BasicLFSR's 144 scenes"
 
 
 class Published(NamedTuple):
+    """One row of a published table."""
+
     model: str
     scale: int
     parameters: float | None  # In millions.
-    scores: str  # PSNR/SSIM for each of SETS, to the digits that were published.
+    scores: str  # PSNR/SSIM for each of SETS, to the digits that were published, or "-".
+    protocol: str = "basiclfsr"
+    trained_on: str = TRAINING_DATA
 
 
 ROWS = [
@@ -37,3 +46,42 @@ ROWS = [
     Published("OHT-B", 4, 2.31, "29.45/0.9254 31.79/0.9263 37.90/0.9745 31.36/0.9550 32.24/0.9590"),
     Published("SkimLFSR", 4, 2.67, "30.066/0.9308 32.034/0.9290 38.263/0.9763 31.915/0.9572 33.007/0.9631"),
 ]
+
+# Bicubic's and LF-DMnet's scores at x4, by the blur's sigma and the noise's level.
+_BLURRED_AND_NOISY = {
+    (0, 0): ("- 27.71/0.852 32.58/0.934 - 26.09/0.845", "- 30.43/0.907 36.44/0.967 - 29.77/0.932"),
+    (0, 15): ("- 25.90/0.789 28.55/0.857 - 24.68/0.789", "- 29.55/0.886 34.63/0.951 - 28.62/0.912"),
+    (0, 50): ("- 19.53/0.492 20.05/0.501 - 19.18/0.516", "- 28.23/0.859 32.42/0.929 - 26.99/0.878"),
+    (0, 90): ("- 14.93/0.276 15.12/0.257 - 14.80/0.304", "- 27.21/0.839 30.88/0.912 - 25.74/0.848"),
+    (1.5, 0): ("- 27.02/0.836 31.63/0.923 - 25.15/0.821", "- 30.15/0.900 36.10/0.963 - 29.47/0.924"),
+    (1.5, 15): ("- 25.42/0.773 28.16/0.846 - 24.00/0.764", "- 28.98/0.872 33.87/0.942 - 27.91/0.894"),
+    (1.5, 50): ("- 19.41/0.478 19.99/0.491 - 18.96/0.493", "- 27.65/0.845 31.81/0.920 - 26.25/0.857"),
+    (1.5, 90): ("- 14.89/0.266 15.10/0.252 - 14.72/0.287", "- 26.70/0.826 30.36/0.905 - 25.05/0.829"),
+    (3, 0): ("- 25.52/0.803 29.59/0.898 - 23.21/0.766", "- 29.43/0.884 35.10/0.955 - 28.51/0.904"),
+    (3, 15): ("- 24.32/0.741 27.12/0.822 - 22.45/0.711", "- 27.76/0.845 32.34/0.924 - 26.22/0.853"),
+    (3, 50): ("- 19.09/0.454 19.82/0.476 - 18.41/0.450", "- 26.54/0.821 30.54/0.904 - 24.72/0.814"),
+    (3, 90): ("- 14.77/0.250 15.04/0.243 - 14.50/0.258", "- 25.74/0.806 29.43/0.892 - 23.74/0.788"),
+    (4.5, 0): ("- 24.36/0.779 28.05/0.879 - 21.80/0.725", "- 28.00/0.854 33.39/0.937 - 26.59/0.860"),
+    (4.5, 15): ("- 23.41/0.718 26.19/0.803 - 21.26/0.672", "- 26.55/0.820 30.88/0.906 - 24.64/0.808"),
+    (4.5, 50): ("- 18.79/0.438 19.63/0.465 - 17.90/0.420", "- 25.58/0.801 29.45/0.890 - 23.30/0.771"),
+    (4.5, 90): ("- 14.65/0.240 14.97/0.237 - 14.29/0.239", "- 24.84/0.788 28.52/0.880 - 22.47/0.748"),
+}
+
+
+def published_rows(task: Task, scale: int, degradation: Degradation | None) -> list[Published]:
+    """Return the rows whose inputs were made as ours are."""
+    if "basiclfsr" in task.protocols:
+        return [row for row in ROWS if row.scale == scale]
+    if "lf-dmnet" in task.protocols and degradation is not None:
+        for (sigma, level), (bicubic, network) in _BLURRED_AND_NOISY.items():
+            if _effective(steps_of(degradation)) == _effective([Blur(sigma), Downsample(4), Noise(level)]):
+                told = "(is told the true blur and noise)"
+                return [
+                    Published("Bicubic", 4, None, bicubic, "lf-dmnet"),
+                    Published("LF-DMnet", 4, None, network, "lf-dmnet", told),
+                ]
+    return []
+
+
+def _effective(steps: list[Degradation]) -> list[Degradation]:
+    return [step for step in steps if step not in (Blur(0), Noise(0))]

@@ -48,9 +48,10 @@ class ScoreWarning(UserWarning):
 
 @dataclass
 class Run:
-    """One model's results. `flops` is for one 32x32 input, and a scene's `seconds` leave out reading and scoring.
+    """Hold one model's results. `flops` is for one 32x32 input, and a scene's `seconds` leave out reading and scoring.
 
-    `definitions` says which PSNR and SSIM these are, and `flat_scenes` has each flat one's set and name.
+    `definitions` says which PSNR and SSIM these are, `flat_scenes` has each flat one's set and name, and `degradation`
+    is the one that the caller named, if any.
     """
 
     model: str
@@ -69,33 +70,35 @@ class Run:
     definitions: str = ""
     flat_scenes: list[tuple[str, str]] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
+    degradation: str = ""
 
     @property
     def counted_scenes(self) -> list[SceneScore]:
-        """Those in the means: all but the flat ones, unless there are no others."""
+        """List the scenes in the means: all but the flat ones, unless there are no others."""
         flat = set(self.flat_scenes)
         return [scene for scene in self.scenes if (scene.dataset, scene.scene) not in flat] or self.scenes
 
     @property
     def datasets(self) -> dict[str, dict[str, float]]:
-        """Each set's mean over its scenes. A set with a scene that failed has none."""
+        """Give each set's mean over its scenes. A set with a scene that failed has none."""
         counted = self.counted_scenes
         whole = {scene.dataset for scene in counted} - {failure.dataset for failure in self.failures}
         return {name: _mean([s.metrics for s in counted if s.dataset == name]) for name in sorted(whole)}
 
     @property
     def mean(self) -> dict[str, float] | None:
-        """The plain mean of the sets, if every scene was scored."""
+        """Give the plain mean of the sets, if every scene was scored."""
         return None if self.failures or not self.scenes else _mean(list(self.datasets.values()))
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `evaluate` returns. It prints as a table, with the published rows for any of BasicLFSR's sets."""
+    """Hold the results of `evaluate`. It prints as a table, with the published rows for any of BasicLFSR's sets."""
 
     runs: list[Run]
     notes: list[str] = field(default_factory=list)
     write_errors: list[str] = field(default_factory=list)
+    published_rows: list[published.Published] = field(default_factory=list)
 
     def __getitem__(self, model: str) -> Run:
         by_label = {run.model: run for run in self.runs}
@@ -110,6 +113,7 @@ class Report:
         return self.table().html()
 
     def to_dict(self) -> dict[str, Any]:
+        """Return every score, with each set's mean, as plain values."""
         return {
             "version": JSON_VERSION,
             "runs": [asdict(run) | {"datasets": run.datasets, "mean": run.mean} for run in self.runs],
@@ -117,15 +121,16 @@ class Report:
         }
 
     def to_json(self) -> str:
-        """JSON has no infinity, which is the PSNR of a perfect answer, so that is null."""
+        """Format every score as JSON, which has no infinity: a perfect output's PSNR is null."""
         finite = json.loads(json.dumps(self.to_dict()), parse_constant=lambda _: None)
         return json.dumps(finite, indent=1) + "\n"
 
     def to_csv(self) -> str:
-        """A row for each scene, each set's mean, and each failure."""
+        """Format as CSV, with a row for each scene, each set's mean, and each failure."""
         facts = ["model", "protocol", "scale", "self_ensemble", "precision", "parameters", "flops", "trained_on"]
         names = self._metrics()
         rows: list[list[object]] = [[*facts, "dataset", "scene", *names, "seconds", "error", "definitions", "notes"]]
+        rows[0].append("degradation")
         for run in self.runs:
             start, remarks = [getattr(run, fact) for fact in facts], defaultdict(list)
             for remark in run.remarks:
@@ -133,13 +138,17 @@ class Report:
             own: list[list[Any]] = [[s.dataset, s.scene, *map(s.metrics.get, names), s.seconds, ""] for s in run.scenes]
             own += [[f.dataset, f.scene, *[""] * len(names), "", f.error] for f in run.failures]
             own += [[name, "(mean)", *map(mean.get, names), "", ""] for name, mean in run.datasets.items()]
-            rows += [[*start, *row, run.definitions, "; ".join(remarks[row[0], row[1]])] for row in own]
+            rows += [
+                [*start, *row, run.definitions, "; ".join(remarks[row[0], row[1]]), run.degradation] for row in own
+            ]
         return as_csv(rows)
 
     def to_markdown(self) -> str:
+        """Format the table as Markdown."""
         return self.table().markdown()
 
     def to_latex(self) -> str:
+        """Format the table as LaTeX."""
         return self.table().latex()
 
     def save(self, path: PathLike, *, kind: str | None = None, overwrite: bool = False) -> None:
@@ -152,7 +161,7 @@ class Report:
             temporary.write_bytes(getattr(self, f"to_{kind}")().encode(errors="replace"))
 
     def failure_lines(self) -> list[str]:
-        """Each failure once, with the models that it stopped unless that is all of them."""
+        """List each failure once, with the models that it stopped unless that is all of them."""
         stopped: dict[Failure, list[str]] = {}
         for run in self.runs:
             for failure in run.failures:
@@ -164,6 +173,7 @@ class Report:
         return lines
 
     def table(self, *, by_scene: bool = False, with_published: bool = True) -> Table:
+        """Build the table, with a column for each set and, with `by_scene`, for each scene."""
         first = self.runs[0]
         entries = sorted([(s.dataset, s.scene) for s in first.scenes] + [(f.dataset, f.scene) for f in first.failures])
         counts = Counter(dataset for dataset, _ in entries)
@@ -191,9 +201,12 @@ class Report:
         others = self._published(counts, len(scenes)) if with_published and names == ["psnr", "ssim"] else []
         notes = [*self.notes, *self.failure_lines(), *self.write_errors]
         if others:
-            notes.insert(0, "Rows under the rule are published figures, under the basiclfsr protocol.")
+            notes.insert(
+                0, f"Rows under the rule are published figures, under the {self.published_rows[0].protocol} protocol."
+            )
         facts = ["Scores" if many else "/".join(map(str.upper, names)) or "No scores"]
         facts += [f"x{first.scale}"] * (first.scale > 1)
+        facts += [first.degradation] if first.degradation else []
         facts += [f"{first.views[0]}x{first.views[1]} views"] if first.views else []
         facts += [f"{first.protocol} protocol", *["self-ensemble"] * first.self_ensemble, f"on {first.device}"]
         caption = "; ".join(filter(None, [", ".join(facts), first.definitions]))
@@ -203,21 +216,21 @@ class Report:
         return list(dict.fromkeys(name for run in self.runs for scene in run.scenes for name in scene.metrics))
 
     def _published(self, counts: Counter[str], blanks: int) -> list[list[str]]:
-        """Only for sets that have the published name and number of scenes, since others would not compare."""
-        first = self.runs[0]
+        """Format the published rows, for sets of the published name and number of scenes. Others do not compare."""
         whole = [name for name, count in counts.items() if published.SETS.get(name) == count]
-        if not whole or first.task != "super_resolution" or tuple(first.views or ()) != (5, 5):
-            return []
         rows = []
-        for row in published.ROWS:
-            if row.scale == first.scale:
-                scores = dict(zip(published.SETS, row.scores.split(), strict=True))
-                cells = [""] * blanks + [scores[name] if name in whole else "" for name in counts]
-                if len(counts) > 1:
-                    pairs = [dict(zip(("psnr", "ssim"), map(float, scores[n].split("/")), strict=True)) for n in whole]
-                    cells.append(_cell(_mean(pairs), ["psnr", "ssim"]) if len(whole) == len(counts) else "")
-                data = "" if row.model.startswith("Bi") else published.TRAINING_DATA
-                rows.append([f"{row.model} (published)", *cells, _millions(row.parameters), "", "", "", data])
+        for row in self.published_rows if tuple(self.runs[0].views or ()) == (5, 5) else ():
+            scores = dict(zip(published.SETS, row.scores.split(), strict=True))
+            if not (known := [name for name in whole if scores[name] != "-"]):
+                continue
+            cells = [""] * blanks + [scores[name] if name in known else "" for name in counts]
+            if len(known) == len(counts) > 1:
+                pairs = [dict(zip(("psnr", "ssim"), map(float, scores[n].split("/")), strict=True)) for n in known]
+                cells.append(_cell(_mean(pairs), ["psnr", "ssim"]))
+            elif len(counts) > 1:
+                cells.append("")
+            data = "" if row.model.startswith("Bi") else row.trained_on
+            rows.append([f"{row.model} (published)", *cells, _millions(row.parameters), "", "", "", data])
         return rows
 
 

@@ -1,109 +1,58 @@
-"""Reading scenes and scoring models on them, for `evaluate` and for a trainer's validation."""
+"""Scoring models on scenes, for `evaluate` and for a trainer's validation."""
 
 import math
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.catalog import SceneFile, find_partners, find_scenes
-from ..degradations.water import Water
+from ..data.catalog import SceneFile
+from ..degradations.base import steps_of
 from ..geometry.orientation import consistent_order, find_order
 from ..geometry.view_order import ViewOrder
-from ..io.options import ReadOptions
 from ..lightfield import LightField
 from ..registry.metadata import count_parameters, weights_of
-from ..tasks import get_task
+from ..tasks import Metric
 from ..utils.errors import USER_ERRORS
 from ..utils.memory import memory_errors
-from ..utils.paths import PathLike
 from ..utils.progress import progress_bar
 from ..utils.threads import read_ahead
-from .metric_sets import Metric, disparity_error
-from .protocol import BenchmarkOptions, EvaluatedModel, Pair, read_pair
+from .protocol import EvaluatedModel
 from .report import Failure, Remark, Run, SceneScore
+from .scenes import Pair, SceneSet
 from .screening import screen
-
-
-@dataclass(frozen=True)
-class SceneSet:
-    """The scenes to score, each with the file of its target if that is apart. `notes` name what was passed over."""
-
-    scenes: list[SceneFile]
-    references: dict[SceneFile, SceneFile | None] | None
-    task: str
-    scale: int
-    options: ReadOptions
-    seed: int
-    water: Water | None = None
-    notes: list[str] = field(default_factory=list)
-
-    @classmethod
-    def find(
-        cls,
-        data: PathLike,
-        reference: PathLike | None,
-        ready: list[EvaluatedModel],
-        views: tuple[int, int] | None,
-        seed: int,
-        reading: dict[str, Any],
-        splits: tuple[str, ...] = ("test",),
-    ) -> "SceneSet":
-        task, scale = ready[0].spec.task, ready[0].spec.scale or 1
-        if reference is None:
-            get_task(task).batch_maker(scale)  # Refused once, and not for each scene.
-        if reference is not None and task == "disparity":
-            raise ValueError("a true disparity is read from beside the views; leave reference= (--reference) out")
-        views = views or next((each.spec.grid for each in ready if each.spec.grid), None)
-        if task == "super_resolution":
-            options: ReadOptions = BenchmarkOptions(views or (5, 5), **reading)
-        else:
-            options = ReadOptions(views, **reading)
-        notes: list[str] = []
-        find = partial(find_scenes, splits=splits, scale=scale, options=options, note=notes.append)
-        scenes = find(data)
-        references = None if reference is None else find_partners(scenes, find(reference), notes.append)
-        return cls(scenes, references, task, scale, options, seed, notes=list(dict.fromkeys(notes)))
-
-    def read(self, scene: SceneFile) -> Pair:
-        partner = None if self.references is None else self.references[scene]
-        if self.references is not None and partner is None:
-            raise ValueError(f"the reference folder has no scene named {scene.name}")
-        return read_pair(
-            scene.path, partner.path if partner else None, self.task, self.scale, self.options, self.seed, self.water
-        )
 
 
 class Scored(NamedTuple):
     scene: SceneFile
-    contender: EvaluatedModel
+    evaluated: EvaluatedModel
     views: Tensor
-    answer: Tensor
+    output: Tensor
     target: Tensor
     bits: int | None
 
 
 def describe_run(
-    contender: EvaluatedModel, views: tuple[int, int] | None, flops: int | None, definitions: str = ""
+    evaluated: EvaluatedModel, views: tuple[int, int] | None, flops: int | None, definitions: str = ""
 ) -> Run:
-    record, parameters = weights_of(contender.model), count_parameters(contender.model)
+    record, parameters = weights_of(evaluated.model), count_parameters(evaluated.model)
     return Run(
-        model=contender.label,
-        task=contender.spec.task,
-        protocol=contender.protocol,
-        scale=contender.spec.scale or 1,
+        model=evaluated.label,
+        task=evaluated.spec.task,
+        protocol=evaluated.protocol,
+        scale=evaluated.spec.scale or 1,
         views=views,
-        self_ensemble=contender.self_ensemble,
-        device=str(contender.device),
-        precision=contender.precision,
+        self_ensemble=evaluated.self_ensemble,
+        device=str(evaluated.device),
+        precision=evaluated.precision,
         parameters=parameters,
         flops=flops,
         trained_on=(record and record.training_data) or ("not stated" if parameters else ""),
         definitions=definitions,
+        degradation="" if evaluated.degradation is None else ", ".join(map(repr, steps_of(evaluated.degradation))),
     )
 
 
@@ -114,49 +63,51 @@ def score_scenes(
     progress: bool,
     metrics: Mapping[str, Metric] | None = None,
 ) -> Iterator[Scored]:
-    """Add each scene's scores or failure to `runs`, and give each input, answer and target as it is scored."""
-    metrics = metrics or get_task(scenes.task).metrics
+    """Add each scene's scores or failure to `runs`, and give each input, output and target as it is scored."""
+    metrics = metrics or scenes.task.metrics
     with progress_bar("scoring", len(scenes.scenes), unit="scene", disable=not progress) as bar:
         for scene, reading in read_ahead(scenes.read, scenes.scenes):
-            for contender, run in zip(ready, runs, strict=True):
+            for evaluated, run in zip(ready, runs, strict=True):
                 try:
-                    with memory_errors(f"{contender.device} ran out of memory; take fewer views with views= (--views)"):
+                    with memory_errors(f"{evaluated.device} ran out of memory; take fewer views with views= (--views)"):
                         pair = reading.result()
-                        answer = _score(scene, pair, contender, run, metrics, progress)
+                        output = _score(scene, pair, evaluated, run, metrics, progress)
                 except USER_ERRORS as error:
                     run.failures.append(Failure(scene.dataset, scene.name, " ".join(str(error).split())))
                     continue
-                yield Scored(scene, contender, pair.views, answer, pair.target, pair.bits)
-                del answer  # Or the device would hold it while the next model runs.
+                yield Scored(scene, evaluated, pair.views, output, pair.target, pair.bits)
+                del output  # Or the device would hold it while the next model runs.
             bar.update()
 
 
 def _score(
-    scene: SceneFile, pair: Pair, contender: EvaluatedModel, run: Run, metrics: Mapping[str, Metric], progress: bool
+    scene: SceneFile, pair: Pair, evaluated: EvaluatedModel, run: Run, metrics: Mapping[str, Metric], progress: bool
 ) -> Tensor:
-    """Run the model, add its scores and remarks to `run`, and return its answer."""
-    order, about_order = _order_of_views(pair, contender)
+    """Run the model, add its scores and remarks to `run`, and return its output."""
+    order, about_order = _order_of_views(pair, evaluated)
     start = time.perf_counter()
-    answer = contender.answer(pair.views, progress, order)
-    if contender.device.type != "cpu":
-        torch.accelerator.synchronize(contender.device)
+    output = evaluated.predict(pair.views, progress, order)
+    if evaluated.device.type != "cpu":
+        torch.accelerator.synchronize(evaluated.device)
     seconds = time.perf_counter() - start
-    if answer.ndim == 2 and answer.std() > 0 and torch.equal(answer.cpu(), pair.target):
+    if output.ndim == 2 and output.std() > 0 and torch.equal(output.cpu(), pair.target):
         raise ValueError("its disparity is this model's own estimate, saved earlier; put the true map in its place")
-    counted, is_flat, remarks = screen(pair.target, contender.protocol)
-    whole = contender.comparable(answer, pair.target)
+    counted, is_flat, remarks = screen(pair.target, evaluated.protocol)
+    whole = evaluated.comparable(output, pair.target)
     chosen = whole if counted is None else tuple(views[counted][None] for views in whole)
     scores = {}
     for name, metric in metrics.items():
         try:
-            with memory_errors(f"{contender.device} ran out of memory in {name.upper()}"):
-                value = metric(*(whole if metric is disparity_error else chosen))
+            with memory_errors(f"{evaluated.device} ran out of memory in {name.upper()}"):
+                value = metric(*(whole if getattr(metric, "needs_whole_grid", False) else chosen))
         except MemoryError:
-            if name in get_task(run.task).metrics or len(metrics) == 1:
+            if name in evaluated.task.metrics or len(metrics) == 1:
                 raise
             remarks.append(f"{name.upper()} ran out of memory for {run.model}, and is left out")
             continue
         if value is not None:
+            if math.prod(np.shape(value)) != 1:
+                raise ValueError(f"the metric {name} must give one number for a scene, got {tuple(np.shape(value))}")
             scores[name] = float(value)
     if any(map(math.isnan, scores.values())):
         raise ValueError(f"its scores are not numbers: {scores}")
@@ -165,18 +116,18 @@ def _score(
         remarks.append("Flat scenes are left out of any mean that has others")
     run.scenes.append(SceneScore(scene.dataset, scene.name, seconds, scores))
     run.remarks += [Remark(scene.dataset, scene.name, text) for text in (*about_order, *remarks)]
-    return answer
+    return output
 
 
-def _order_of_views(pair: Pair, contender: EvaluatedModel) -> tuple[ViewOrder, list[str]]:
+def _order_of_views(pair: Pair, evaluated: EvaluatedModel) -> tuple[ViewOrder, list[str]]:
     """Find the order that the input shows, or that a true disparity is for, and remark on a wrong one."""
-    if contender.protocol == "full-frame" and not contender.corrects_order:
+    if evaluated.protocol == "full-frame" and not evaluated.corrects_order:
         return ViewOrder(), []
     if pair.target.ndim == 2:
         order = consistent_order(LightField(pair.views, pair.target))
     else:
         order = find_order(LightField(pair.views))
-    if order.changes and contender.corrects_order:
+    if order.changes and evaluated.corrects_order:
         return order, [f"Views were put in order for the models, since {order.description}"]
     # A sharp target can show what a small or noisy input does not.
     shown = order if order.clear or pair.target.ndim == 2 else find_order(LightField(pair.target))

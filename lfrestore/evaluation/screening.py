@@ -22,7 +22,7 @@ class Screening(NamedTuple):
 def screen(target: Tensor, protocol: str) -> Screening:
     """Find the views of a (U, V, C, H, W) target that any model gets nearly right. A disparity map has none.
 
-    The `basiclfsr` protocol keeps BasicLFSR's digits, so it leaves out only views that are black or flat.
+    A published protocol keeps its authors' digits, so it leaves out only views that are black or flat.
     """
     if target.ndim != 5:
         return Screening(None, False, [])
@@ -33,7 +33,7 @@ def screen(target: Tensor, protocol: str) -> Screening:
     # Not the centre view's: that can be the one camera of a rig that failed.
     normal = mean[~flat].quantile(0.75, interpolation="lower")
     dim, black = ((mean < share * normal) & (normal > 0) for share in (_DIM, _BLACK))
-    left_out = flat | (black if protocol == "basiclfsr" else dim)
+    left_out = flat | (dim if protocol == "full-frame" else black)
     remarks = []
     if left_out.any():
         remarks.append(f"Dark or blank views {_listed(left_out)} are left out of the scores")

@@ -14,7 +14,7 @@ from ..io.image import encode_image
 from ..ops.color import as_rgb
 from ..utils.paths import PathLike, as_path, atomic_file, check_writable
 from ..utils.progress import progress_bar
-from .models import Model, contenders
+from .models import Model, evaluated_models
 from .protocol import BenchmarkOptions
 from .published import SETS
 
@@ -56,7 +56,7 @@ def write_submission(
     if not scenes:
         raise ValueError(f"{data} holds no set whose name says Real or Synth")
     with (
-        contenders(
+        evaluated_models(
             model,
             scale=_SCALE,
             protocol=protocol,
@@ -64,14 +64,14 @@ def write_submission(
             precision=precision,
             tile=tile,
             self_ensemble=self_ensemble,
-        ) as (contender,),
+        ) as (evaluated,),
         atomic_file(path, overwrite) as temporary,
         zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         progress_bar("enlarging", len(scenes), unit="scene", disable=not progress) as bar,
     ):
         for folder, source in scenes.items():
             views = (stored_low_resolution(source, options) or read_light_field(source, options)).data
-            enlarged = as_rgb(contender.in_color(contender.answer(views, progress), views)).numpy(force=True)
+            enlarged = as_rgb(evaluated.in_color(evaluated.predict(views, progress), views)).numpy(force=True)
             for u, v in itertools.product(*map(range, _GRID)):
                 archive.writestr(f"{folder}/View_{u}_{v}.bmp", encode_image(".bmp", enlarged[u, v]))
             bar.update()

@@ -16,17 +16,19 @@ from .tiled_runner import TiledRunner
 
 
 @torch.no_grad()
-def estimate_disparity(job: TiledRunner, tile: int | None) -> Tensor:
-    """Return a disparity `job`'s (H, W) map, with the views' exposures evened out and its range widened to theirs."""
-    order, grid = job.order or ViewOrder(), job.views.shape[:2]
+def estimate_disparity(runner: TiledRunner, tile: int | None) -> Tensor:
+    """Run a disparity model, with the views' exposures evened out and its range widened to theirs. Return (H, W)."""
+    order, grid = runner.order or ViewOrder(), runner.views.shape[:2]
     if grid == (1, 1):
-        return job.output(tile)
-    balance, offsets = plan_search(job.views, order, job.spec.disparity_range)
-    job = replace(job, gain=exposure_gain(job.views), balance=balance)
+        return runner.output(tile)
+    balance, offsets = plan_search(runner.views, order, runner.spec.disparity_range)
+    runner = replace(runner, gain=exposure_gain(runner.views), balance=balance)
     if offsets != [0]:
-        widened = _Widened(job.model, job.spec, offsets)
-        job = replace(job, model=widened, spec=replace(job.spec, tile_margin=widened.margin(grid), value_range=(0, 1)))
-    return job.output(tile)
+        widened = _Widened(runner.model, runner.spec, offsets)
+        runner = replace(
+            runner, model=widened, spec=replace(runner.spec, tile_margin=widened.margin(grid), value_range=(0, 1))
+        )
+    return runner.output(tile)
 
 
 class _Widened(nn.Module):

@@ -1,4 +1,4 @@
-"""Self-ensemble: a model's mean answer over the turns and reflections of its input."""
+"""Self-ensemble: a model's mean output over the rotations and reflections of its input."""
 
 from collections.abc import Callable
 
@@ -6,13 +6,17 @@ from torch import Tensor
 
 from ..ops.symmetry import transform, undo, usable_symmetries
 from ..registry.spec import ModelSpec
+from ..tasks import get_task
+
+_FIRST_TRANSPOSED = 4
 
 
 def mean_over_symmetries(call: Callable[[Tensor, int], Tensor], x: Tensor, spec: ModelSpec) -> Tensor:
     """Average `call`, which gets each symmetry of `x` and its number."""
-    symmetries = usable_symmetries(
-        (x.shape[1], x.shape[2]), same_grid=spec.grid is not None, same_centre=spec.task == "disparity"
-    )
+    task, grid = get_task(spec.task), (x.shape[1], x.shape[2])
+    symmetries = usable_symmetries(grid, same_grid=spec.grid is not None, same_centre=not task.outputs_views)
+    if task.output_grid(grid[::-1]) != task.output_grid(grid)[::-1]:  # A transposed output would not fit.
+        symmetries = [symmetry for symmetry in symmetries if symmetry < _FIRST_TRANSPOSED]
     total = call(x, 0)
     for symmetry in symmetries[1:]:
         total = total + undo(call(transform(x, symmetry), symmetry), symmetry)

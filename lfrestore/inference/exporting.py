@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ..registry.metadata import spec_of
+from ..tasks import get_task
 from ..utils.memory import CPU
 from ..utils.paths import PathLike, as_path, atomic_file, check_writable
 from .color import from_model, to_model
@@ -17,10 +18,11 @@ class _OnRGB(nn.Module):
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model, self.spec = model, spec_of(model)
+        self.outputs_views = get_task(self.spec.task).outputs_views
 
     def forward(self, views: Tensor) -> Tensor:
         output = self.spec.run(self.model, to_model(views, self.spec))
-        return output if self.spec.task == "disparity" else from_model(output, views, self.spec).clamp(0, 1)
+        return from_model(output, views, self.spec).clamp(0, 1) if self.outputs_views else output
 
 
 def export(

@@ -13,7 +13,7 @@ from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..registry.metadata import spec_of
 from ..registry.models import create_model, is_weights_file, load_model
 from ..registry.precision import precision_for
-from ..registry.spec import ModelSpec
+from ..tasks import Task, get_task
 from ..utils.devices import choose_device
 from ..utils.generators import PrivateGenerators
 from ..utils.memory import memory_errors
@@ -52,7 +52,7 @@ def restore(
             default, the memory budget sets it. Tiles shrink if the GPU runs out of memory.
         orientation: "auto" corrects a mirrored, transposed or back-and-forth order of the views when the evidence is
             clear, with an `OrientationWarning`. "keep" never does.
-        self_ensemble: average over the eight turns and reflections of the input, at eight times the cost.
+        self_ensemble: average over the eight rotations and reflections of the input, at eight times the cost.
         seed: for a model that draws noise, so that a result can be repeated.
         backbone: for a weights file that needs one, as in `create_model`.
         clamp: keep the result in [0, 1].
@@ -62,33 +62,40 @@ def restore(
         The restored light field, on the input's device, with its order of views and its `bits`. From a disparity
         model: the input with its `disparity` set, and its views in the corrected order, which that map fits.
 
-    >>> restore(LightField(torch.rand(3, 5, 3, 8, 6)), create_model("bicubic", scale=2))
-    LightField(3x5 views of 16x12, RGB, cpu)
+    Raises:
+        ValueError: the views hold NaN or are not on a scale of 0 to 1, or the model does not take their grid.
+        MemoryError: the output, or the smallest tile, does not fit in memory.
+        FloatingPointError: the model gave NaN or infinite values.
+
+    Example:
+        >>> restore(LightField(torch.rand(3, 5, 3, 8, 6)), create_model("bicubic", scale=2))
+        LightField(3x5 views of 16x12, RGB, cpu)
     """
     if orientation not in ("auto", "keep"):
         raise unknown_name("orientation", orientation, ["auto", "keep"])
     source = as_light_field(light_field).central(views)
     network = _network(model, backbone)
     spec = spec_of(network)
+    task = get_task(spec.task)
     source.check_values()
     device = choose_device(device)
     precision = precision_for(network, precision, device)
     corrects = orientation == "auto" and spec.uses_parallax
-    order = find_order(source, stable_sign=spec.task == "disparity") if corrects else ViewOrder()
+    order = find_order(source, stable_sign=not task.outputs_views) if corrects else ViewOrder()
     spec.check_grid(grid := order.grid(source.grid))
     if order.changes:
-        _announce(order, spec)
+        _warn_of_order(order, task)
 
     advice = "take fewer views with views=(U, V) (--views UxV), or crop the frame"
     with memory_errors(f"ran out of memory while restoring on {device}; {advice}"), eval_mode(network, device):
         spec = replace(spec, scale=spec.scale or measure_scale(network, spec, grid, device))
-        job = TiledRunner(source.data, network, spec, device, precision, self_ensemble, order, progress, seed)
-        if spec.task == "disparity":
-            disparity = estimate_disparity(job, tile)
+        runner = TiledRunner(source.data, network, spec, device, precision, self_ensemble, order, progress, seed)
+        if not task.outputs_views:
+            disparity = estimate_disparity(runner, tile)
             return replace(source, data=order.apply(source.data), disparity=disparity, disparity_estimated=True)
-        if spec.task == "super_resolution":
-            job = replace(job, gain=exposure_gain(source.data))
-        return LightField(replace(job, clamp=clamp).output(tile), bits=source.bits)
+        if task.brightens:
+            runner = replace(runner, gain=exposure_gain(source.data))
+        return LightField(replace(runner, clamp=clamp).output(tile), bits=source.bits)
 
 
 def _network(model: nn.Module | PathLike, backbone: PathLike | None) -> nn.Module:
@@ -100,8 +107,8 @@ def _network(model: nn.Module | PathLike, backbone: PathLike | None) -> nn.Modul
         return create_model(model, pretrained=True, backbone=backbone)
 
 
-def _announce(order: ViewOrder, spec: ModelSpec) -> None:
-    result = "the map is for that order, as are the views" if spec.task == "disparity" else "the result keeps yours"
+def _warn_of_order(order: ViewOrder, task: Task) -> None:
+    result = "the result keeps yours" if task.outputs_views else "the map is for that order, as are the views"
     warnings.warn(
         f"{order.description}, so the model gets the views in their corrected order; {result}. "
         'orientation="keep" (--orientation keep) turns this off',

@@ -12,14 +12,15 @@ from ..ops import resize
 from ..ops.statistics import Place, placing_tile
 from ..ops.symmetry import tile_start
 from ..registry.spec import ModelSpec
+from ..tasks import Task, get_task
 from ..utils.devices import autocast
-from .color import from_model, to_model
+from .color import from_model, on_grid_of, to_model
 from .ensemble import mean_over_symmetries
 
 
 @dataclass(frozen=True)
 class Runner:
-    """(U, V, C, H, W) `views` for a model that is in eval mode on `device`, and whose `spec` states its scale.
+    """Run a model on (U, V, C, H, W) `views`. It must be in eval mode on `device`, and `spec` must state its scale.
 
     The model sees the views put in `order`, evened out by `balance` and multiplied by `gain`. Its views come back in
     the order and at the brightness given; a disparity map is for the views in `order`.
@@ -38,12 +39,23 @@ class Runner:
     balance: Balance | None = None
 
     @property
+    def task(self) -> Task:
+        return get_task(self.spec.task)
+
+    @property
     def scale(self) -> int:
         return self.spec.scale or 1
 
     @property
     def size(self) -> tuple[int, int]:
         return self.views.shape[3], self.views.shape[4]
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        """Return the whole result's shape, with its grid in the order given."""
+        order = self.order or ViewOrder()
+        shape = self.task.output_shape((1, *order.grid(self.views.shape[:2]), *self.views.shape[2:]), self.scale)[1:]
+        return (*order.grid(shape[:2]), *shape[2:]) if self.task.outputs_views else shape
 
     def predict(
         self, batch: Tensor, rows: slice, columns: slice, model: Callable[[Tensor], Tensor] | None = None
@@ -64,13 +76,13 @@ class Runner:
         x = to_model(x, self.spec)
         with autocast(self.precision, self.device):
             y = mean_over_symmetries(call, x, self.spec) if self.self_ensemble else call(x, 0)
-        return y if self.spec.task == "disparity" else order.undo(y, 1)
+        return order.undo(y, 1) if self.task.outputs_views else y
 
     def finish(self, prediction: Tensor, views: Tensor) -> Tensor:
         """Give a `prediction` the channels and brightness of the `views` that it came from."""
-        if self.spec.task == "disparity":
+        if not self.task.outputs_views:
             return prediction
-        exposed = self._exposed(views := views.to(self.device))
+        exposed = self._exposed(views := on_grid_of(prediction, views.to(self.device)))
         result = from_model(prediction, exposed, self.spec)
         if self.gain == 1:
             return result

@@ -17,7 +17,7 @@ _PATCH_SIDES = 16, 64
 def estimate_frame_means(
     run: Callable[[slice, slice], object], size: tuple[int, int], tile: int, spec: ModelSpec
 ) -> list[Tensor]:
-    """What each `frame_mean` call of a model returns, in order, averaged over patches spread across the frame.
+    """Estimate the result of each of a model's `frame_mean` calls, in order, from patches spread across the frame.
 
     `run` calls the model on given rows and columns. The patches are the same for any tiles, unless these see
     less than a patch: then memory is short, and patches shrink to match. A "thumbnail" probe is one patch that takes
@@ -32,7 +32,7 @@ def estimate_frame_means(
 def exact_frame_means(
     run: Callable[[slice, slice], object], size: tuple[int, int], tile: int, spec: ModelSpec
 ) -> list[Tensor]:
-    """The same over every pixel, as the frame is when padded, for a `run` that only pools the pixels themselves."""
+    """Compute those means over every pixel of the padded frame, for a `run` that only pools the input's pixels."""
     multiple = spec.size_multiple
     side = math.ceil(tile / multiple) * multiple
     padded = (math.ceil(length / multiple) * multiple for length in size)

@@ -21,6 +21,7 @@ from ..registry.metadata import unwrapped
 from ..utils.generators import PrivateGenerators, may_draw_noise
 from ..utils.memory import allocate_views, available_bytes, is_out_of_memory, keep_freed_memory
 from ..utils.progress import progress_bar
+from .color import on_grid_of
 from .runner import Runner
 from .statistics import estimate_frame_means, exact_frame_means
 from .tiling import SMALLEST_TILE, Span, choose_tile, may_change_result, piece_values, plan_tiles
@@ -34,18 +35,17 @@ _making_a_lock = threading.Lock()
 
 @dataclass(frozen=True)
 class TiledRunner(Runner):
-    """A `Runner` for a whole frame. With `clamp`, the views that it gives are kept in [0, 1]."""
+    """Run a model over a whole frame, a tile at a time. With `clamp`, the output's views are kept in [0, 1]."""
 
     clamp: bool = False
 
     @torch.no_grad()
     def output(self, tile: int | None) -> Tensor:
-        """The model's views or disparity, on the input's device, from tiles of `tile` pixels a side and margins."""
+        """Return the model's views or disparity, on the input's device, from tiles of `tile` pixels a side."""
         if tile is not None and tile < 1:
             raise ValueError(f"tile must be a positive number of pixels, got {tile}")
         keep_freed_memory()
-        leading = () if self.spec.task == "disparity" else self.views.shape[:3]
-        output = allocate_views((*leading, *(self.scale * n for n in self.size)), "the output", self.views.device)
+        output = allocate_views(self.output_shape, "the output", self.views.device)
         if self.spec.patch is not None:
             kept = tile or self.spec.patch - 2 * self.spec.tile_margin
             count = max(1, _PATCHES_AT_ONCE.get(self.device.type, 1) * 16**2 // max(kept, 16) ** 2)
@@ -60,6 +60,7 @@ class TiledRunner(Runner):
         # The system counts the output's pages only once they are written.
         room = available_bytes(self.device) - (0 if self.device.type == "cuda" else output.nbytes)
         grid = self.views.shape[0], self.views.shape[1]
+        grid = max(grid, self.task.output_grid(grid), key=math.prod)
         chosen = partial(choose_tile, grid, self.size, self.spec, self.scale, self.device, self.precision)
         wanted, (height, width) = ((tile, tile),) * 2 if tile else (chosen(sys.maxsize), chosen(room))
 
@@ -120,8 +121,7 @@ class TiledRunner(Runner):
         def pooling(x: Tensor) -> Tensor:
             assert pool is not None
             pool(x)
-            leading = x.shape[:1] if self.spec.task == "disparity" else x.shape[:4]
-            return x.new_zeros(()).expand(*leading, *(self.scale * length for length in x.shape[4:]))
+            return x.new_zeros(()).expand(self.task.output_shape(x.shape, self.scale))
 
         def run(rows: slice, columns: slice) -> None:
             self.predict(self.views[None, ..., rows, columns], rows, columns, None if pool is None else pooling)
@@ -131,9 +131,10 @@ class TiledRunner(Runner):
     def _store(self, place: Tensor, prediction: Tensor, views: Tensor, rows: slice, columns: slice) -> None:
         """Finish the `prediction` for `views`, and copy these `rows` and `columns` of it to its `place`."""
         self.check_finite(prediction[..., rows, columns])
-        if self.spec.task == "disparity":
+        if not self.task.outputs_views:
             place.copy_(prediction[rows, columns])
             return
+        views = on_grid_of(prediction, views)
         count = max(1, _VALUES_STORED_AT_ONCE.get(self.device.type, 2**26) // (views[0, 0].numel() * self.scale**2))
         for part, predicted, seen in zip(
             *(x.flatten(0, 1).split(count) for x in (place, prediction, views)), strict=True
@@ -179,7 +180,7 @@ def _in_turn(means: list[Tensor]) -> Callable[[Tensor], Tensor]:
 
 @contextmanager
 def eval_mode(model: nn.Module, device: torch.device) -> Iterator[None]:
-    """Have `model` on `device` and in eval mode, and leave it as it came. Threads that share it take turns."""
+    """Put `model` on `device` and in eval mode, and undo both afterwards. Threads that share it take turns."""
     with _making_a_lock:
         lock = _model_locks.setdefault(id(unwrapped(model)), threading.RLock())
     with lock:

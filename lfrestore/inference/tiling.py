@@ -35,7 +35,7 @@ class Span(NamedTuple):
         return slice(self.kept.start * scale, self.kept.stop * scale)
 
     def fade(self, scale: int, length: int) -> Tensor:
-        """A weight for each output pixel that is seen, falling to nothing towards any edge but the frame's."""
+        """Weight each output pixel that is seen, falling to nothing towards any edge but the frame's."""
         places = torch.arange((self.seen.stop - self.seen.start) * scale) + 0.5
         ramps = [places, places.flip(0)]
         inner = [ramp for ramp, cut in zip(ramps, (self.seen.start > 0, self.seen.stop < length), strict=True) if cut]
@@ -43,7 +43,7 @@ class Span(NamedTuple):
 
 
 def plan_tiles(size: tuple[int, int], tile: tuple[int, int], spec: ModelSpec) -> list[tuple[Span, Span]]:
-    """Tiles that see at most `tile`'s height and width and their margins, and together keep each pixel once.
+    """Cut a frame into tiles of at most `tile` pixels plus margins, whose kept parts cover each pixel once.
 
     They are of one size, since every new size has PyTorch set up its convolutions again, which scatters its memory.
     """
@@ -86,7 +86,7 @@ def choose_tile(
     precision: str,
     room: int,
 ) -> tuple[int, int]:
-    """The height and width of tiles within a fixed budget of working memory, which does not grow with the frame.
+    """Choose a tile's height and width within a fixed budget of working memory, which does not grow with the frame.
 
     `room` is the free memory in bytes, half of which may be used at most.
     """
@@ -104,7 +104,7 @@ def choose_tile(
 
 
 def piece_values(device: torch.device, room: int) -> int:
-    """Return the most values that a piece of `ops.pieces` may have, within `room` bytes of free memory."""
+    """Return the most values that a chunk of `ops.chunks` may have, within `room` bytes of free memory."""
     return sys.maxsize if device.type == "cpu" else max(1, _piece_bytes(device, room) // (4 * _PIECES_HELD))
 
 
@@ -139,7 +139,7 @@ def _least_overlapping(size: tuple[int, int], pixels: int, spec: ModelSpec) -> t
 
 @torch.no_grad()
 def measure_scale(model: nn.Module, spec: ModelSpec, grid: tuple[int, int], device: torch.device) -> int:
-    """The enlargement of a model that declares none, from one small call."""
+    """Measure the scale of a model that declares none, with one small call."""
     side = spec.patch or 16
     probe = torch.zeros(1, *grid, 3 if spec.color == "rgb" else 1, side, side, device=device)
     return spec.run(model, probe).shape[-1] // side

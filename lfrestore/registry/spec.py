@@ -17,14 +17,14 @@ BASICLFSR_PATCH, BASICLFSR_MARGIN = 32, 8
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """A model's task and limits. Pass the fields to `register_model`, or set a `spec` attribute on the model.
+    """Declare a model's task and limits. Pass the fields to `register_model`, or set a `spec` attribute on the model.
 
     Attributes:
-        task: "super_resolution", "underwater" and "paired" map a light field to a light field; "disparity" maps
-            it to (B, H, W).
+        task: the name of a `Task`. "super_resolution", "underwater" and "paired" map a light field to a light field,
+            and "disparity" maps it to (B, H, W).
         scale: the output's size over the input's. None takes the model's `scale` argument, or measures it.
-        color: the model takes BT.601 "luma", "rgb", or "any" channels as they come. None means luma for
-            super-resolution and disparity, and RGB otherwise.
+        color: the model takes BT.601 "luma", "rgb", or "any" channels as they come. None means the task's: luma
+            for super-resolution and disparity, and RGB otherwise.
         value_range: the values that stand for 0 and 1 in the model's input and output.
         size_multiple: H and W are padded to a multiple of this.
         grid: the only (U, V) that the model takes, or None for any.
@@ -41,6 +41,13 @@ class ModelSpec:
         uses_parallax: False for a model that treats each view alone, which no order of the views can mislead.
         disparity_range: what a disparity model can find. Where a capture goes beyond it, `restore` runs the model
             again on refocused views. None runs it once.
+
+    Raises:
+        ValueError: the task is unknown, or a field is out of its range.
+
+    Example:
+        >>> ModelSpec("super_resolution", scale=2, tile_margin=8).color
+        'luma'
     """
 
     task: str = "super_resolution"
@@ -78,6 +85,7 @@ class ModelSpec:
             raise ValueError(f"a patch of {self.patch} keeps nothing inside a tile_margin of {self.tile_margin}")
 
     def check_grid(self, grid: tuple[int, ...]) -> None:
+        """Raise a `ValueError` if the model does not take this (U, V)."""
         if self.grid is not None and tuple(grid) != tuple(self.grid):
             rows, columns = self.grid
             fits = grid[0] >= rows and grid[1] >= columns

@@ -13,7 +13,6 @@ from ..geometry.disparity import disparity_or_estimate
 from ..geometry.orientation import reorder_by_depth
 from ..lightfield import LightField
 from ..metrics import psnr, ssim
-from ..ops.color import as_rgb
 from ..ops.tensors import cropped_to_multiple
 from ..utils.random import BatchRandom
 
@@ -63,7 +62,7 @@ class Task:
         scores_luma: the metrics get the luma of the output and the target.
         clamps: the output is clamped to [0, 1] before it is scored.
         protocols: those that `evaluate` can follow, the default first.
-        test_views: the central views that `evaluate` takes by default. None takes them all.
+        test_views: the central views that `evaluate` reads from files by default. None takes them all.
         validation_degradation: for validating on clean scenes, where `test_pair` would not degrade them.
 
     Example:
@@ -188,5 +187,4 @@ class Task:
             inputs, targets, *_ = self.make_batch(clean)
             return inputs[0], targets[0]
         inputs = self.input_views(degrade(LightField(views, disparity), degradation, seed=seed).data[None])[0]
-        target = self.target(clean)[0]
-        return inputs, as_rgb(target) if self.outputs_views and inputs.shape[2] == 3 else target
+        return inputs, self.target(clean)[0]

@@ -12,10 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.catalog import is_in_test_split
-from ..degradations.water import Water
 from ..evaluation.protocol import EvaluatedModel
 from ..evaluation.report import ScoreWarning, remark_lines
-from ..evaluation.scoring import SceneSet, describe_run, score_scenes
+from ..evaluation.scenes import SceneSet
+from ..evaluation.scoring import describe_run, score_scenes
 from ..evaluation.screening import screen
 from ..inference.tiled_runner import eval_mode
 from ..metrics import psnr
@@ -62,6 +62,8 @@ class Validation:
         self.loss = loss or self.task.loss
         # In fp32, so that a best score means the same on every device.
         self.contender = EvaluatedModel("", model, spec, "full-frame", processes.device, "fp32", None, False)
+        if recipe.validation_reference is None:
+            self.contender = replace(self.contender, degradation=self.task.validation_degradation)
         self.scenes = None
         if recipe.validation is not None:
             if recipe.reference is not None and recipe.validation_reference is None:
@@ -79,8 +81,6 @@ class Validation:
             found = _without_test_scenes(found, recipe.validation, resumed)
             for note in found.notes if processes.is_main else ():
                 warnings.warn(note, stacklevel=3)
-            if spec.task == "underwater" and recipe.validation_reference is None:
-                found = replace(found, water=Water("III"))
             self.scenes = replace(found, scenes=found.scenes[processes.rank :: processes.count])
         self._said: set[str] = set()
 
@@ -100,7 +100,7 @@ class Validation:
         run, picture = describe_run(self.contender, None, None), None
         for scored in score_scenes(scenes, [self.contender], [run], progress=False):
             if picture is None:
-                picture = _picture(scored.views, *self.contender.comparable(scored.answer, scored.target))
+                picture = _picture(scored.views, *self.contender.comparable(scored.output, scored.target))
             # A network that starts as the identity would score infinitely well on it, and stay the best for ever.
             if torch.equal(scored.views, scored.target):
                 run.flat_scenes.append((scored.scene.dataset, scored.scene.name))

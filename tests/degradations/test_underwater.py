@@ -12,9 +12,9 @@ from skimage import color
 import lfrestore as lfr
 from lfrestore import metrics, ops
 from lfrestore.data import SceneSettings, Water, add_water, render_scenes
-from lfrestore.evaluation import metric_sets
 from lfrestore.geometry.disparity import project_disparity
 from lfrestore.ops.blur import gaussian_blur
+from lfrestore.tasks import underwater
 
 CALM = {"blur": 0, "particles": 0, "noise": 0}
 
@@ -34,8 +34,8 @@ def offline(monkeypatch):
     def missing(name):
         raise FileNotFoundError("its weights could not be downloaded")
 
-    monkeypatch.setattr(metric_sets, "learned_metric", missing)
-    monkeypatch.delenv(metric_sets.FADE_VARIABLE, raising=False)
+    monkeypatch.setattr(underwater, "learned_metric", missing)
+    monkeypatch.delenv(underwater.FADE_VARIABLE, raising=False)
 
 
 def linear(views):

@@ -14,8 +14,9 @@ import lfrestore as lfr
 from lfrestore import ops
 from lfrestore.data import find_scenes
 from lfrestore.evaluation import write_submission
-from lfrestore.evaluation.models import contenders
-from lfrestore.evaluation.scoring import SceneSet, describe_run, score_scenes
+from lfrestore.evaluation.models import evaluated_models
+from lfrestore.evaluation.scenes import SceneSet
+from lfrestore.evaluation.scoring import describe_run, score_scenes
 
 
 class Blur(torch.nn.Module):
@@ -204,13 +205,13 @@ def test_basiclfsrs_checkpoints_give_its_outputs_and_scores(real_data, model):
     network.forward = remembering
     expected = json.loads((root / "expected/scores.json").read_text())[f"{model}_x4"]
     for folder in ("datasets", "data_for_test"):
-        with contenders(
+        with evaluated_models(
             network, scale=4, protocol=None, device=None, precision="fp32", tile=None, self_ensemble=False
         ) as ready:
             run, scenes = describe_run(ready[0], None, None), SceneSet.find(root / folder, None, ready, None, 0, {})
             for scored in score_scenes(scenes, ready, [run], False):
                 output = np.load(root / f"expected/{model}_x4_{scored.scene.name}.npy")
-                np.testing.assert_allclose(scored.answer[:, :, 0].cpu(), output, atol=1e-4, rtol=0)
+                np.testing.assert_allclose(scored.output[:, :, 0].cpu(), output, atol=1e-4, rtol=0)
         assert [f"{scene.dataset}/{scene.scene}" for scene in run.scenes] == list(expected)
         for scene, scores in zip(run.scenes, expected.values(), strict=True):
             assert scene.metrics["psnr"] == pytest.approx(scores["psnr"], abs=0.002)

@@ -15,8 +15,9 @@ from skimage.metrics import peak_signal_noise_ratio
 import lfrestore as lfr
 from lfrestore import ops
 from lfrestore.cli import main
-from lfrestore.evaluation import ScoreWarning, metric_sets
+from lfrestore.evaluation import ScoreWarning
 from lfrestore.evaluation.screening import screen
+from lfrestore.tasks import underwater
 
 CORNERS = slice(None, None, 2), slice(None, None, 4)
 
@@ -125,7 +126,7 @@ def test_every_format_says_which_psnr_and_ssim():
 
 
 def test_an_optional_metric_that_runs_out_of_memory_costs_only_its_column(monkeypatch):
-    monkeypatch.setattr(metric_sets, "learned_metric", lambda _: out_of_memory)
+    monkeypatch.setattr(underwater, "learned_metric", lambda _: out_of_memory)
     lfr.save(textured(), "data/a.npy")
     with pytest.warns(ScoreWarning, match="LPIPS ran out of memory"):
         assert list(scores("gray_world", "data", reference="data", metrics=["psnr", "lpips"]).runs[0].mean) == ["psnr"]
