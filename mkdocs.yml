@@ -16,6 +16,7 @@ nav:
       - files.md
       - restore.md
       - viewing.md
+      - degradations.md
       - underwater.md
   - Research:
       - benchmarking.md

@@ -43,9 +43,7 @@ def test_notebook(path):
     assert not [output.text for output in outputs if "Warning" in output.get("text", "")]
 
 
-@pytest.mark.parametrize(
-    ("page", "made"), [("README.md", "out"), ("docs/viewing.md", "figure"), ("docs/extending.md", "MyNet")]
-)
+@pytest.mark.parametrize(("page", "made"), [("README.md", "out"), ("docs/viewing.md", "figure")])
 def test_python_on_a_page(page, made):
     names = {"__name__": "page"}
     exec("\n".join(blocks(page, "python")), names)

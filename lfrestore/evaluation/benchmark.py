@@ -1,6 +1,5 @@
 """`evaluate`: several models on the scenes of a data set."""
 
-import os
 import re
 import warnings
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ..data.items import is_path
 from ..degradations import DegradationLike, Water, as_degradation
 from ..degradations.base import steps_of
 from ..io import save
@@ -102,7 +102,7 @@ def evaluate(
         raise ValueError("pass either water= or degradation=; a list of degradations may hold a Water")
     asked = degradation if water is None else Water(water) if isinstance(water, str) else water
     chosen = None if asked is None else as_degradation(asked)
-    if scale is None and isinstance(data, str | os.PathLike) and chosen is None:
+    if scale is None and is_path(data) and chosen is None:
         scale = (settings_of_file(as_path(data)) or (None, None))[1]
     with evaluated_models(
         models,

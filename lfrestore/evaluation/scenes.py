@@ -1,23 +1,23 @@
 """The scenes to score, from files or from memory, and the input and target of each."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, TypeGuard
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from torch import Tensor
 from torch.utils.data import Dataset
 
 from ..data.catalog import SceneFile, find_partners, find_scenes
+from ..data.items import as_items, is_path, read_item
 from ..degradations import Degradation
 from ..io.dispatch import read_light_field
 from ..io.h5 import stored_low_resolution
 from ..io.options import ReadOptions, named
-from ..lightfield import LightField, LightFieldLike, as_disparity_map, as_light_field
+from ..lightfield import LightField, LightFieldLike
 from ..ops.color import as_rgb, luma_to_grey
 from ..tasks import Task
 from ..utils.paths import PathLike
@@ -80,7 +80,9 @@ class SceneSet:
         notes: list[str] = []
         find = partial(list_scenes, splits=splits, scale=scale, options=options, note=notes.append)
         scenes = find(data)
-        paired = reference is not None or (isinstance(scenes[0], SceneInMemory) and _is_pair(scenes[0].get()))
+        paired = reference is not None or (
+            isinstance(scenes[0], SceneInMemory) and read_item(scenes[0].get())[1] is not None
+        )
         if not paired:
             task.batch_maker(scale, degradation)  # Refused once, and not for each scene.
         elif degradation is not None:
@@ -91,29 +93,21 @@ class SceneSet:
 
     def read(self, scene: SceneFile) -> Pair:
         """Read a scene's input and target: as they are stored, or else as the task makes them."""
-        stored = scene.get() if isinstance(scene, SceneInMemory) else None
         partner = None if self.references is None else self.references[scene]
         if self.references is not None and partner is None:
             raise ValueError(f"the reference folder has no scene named {scene.name}")
+        first, second = self._load(scene, as_input=partner is not None)
         if partner is not None:
-            first = self._load(scene, stored, self.options)
-            views, target = first.data, self._load(partner, None, self._output_options).data
-        elif _is_pair(stored):
+            second, _ = self._load(partner, as_input=False)
+        if second is not None:
             if self.degradation is not None:
                 raise ValueError(_DEGRADED_PAIRS)
-            first = self._load(scene, stored[0], self.options)
-            views = first.data
-            if self.task.outputs_views:
-                target = self._load(scene, stored[1], self._output_options).data
-            else:
-                target = as_disparity_map(stored[1])
+            views, target = first.data, second.data
+        elif (small := self._stored_input(scene)) is not None:
+            views, target = small.data, first.data
         else:
-            first = self._load(scene, stored, self._output_options)
-            if (small := self._stored_input(scene)) is not None:
-                views, target = small.data, first.data
-            else:
-                with named(scene.path):
-                    views, target = self.task.test_pair(first, self.scale, self.seed, self.degradation)
+            with named(scene.path):
+                views, target = self.task.test_pair(first, self.scale, self.seed, self.degradation)
         if self.task.outputs_views and views.shape[2] != target.shape[2]:
             views, target = as_rgb(views), as_rgb(target)
         if target.shape != (expected := self.task.output_shape((1, *views.shape), self.scale)[1:]):
@@ -123,49 +117,44 @@ class SceneSet:
             )
         return Pair(views, target, first.bits)
 
-    @property
-    def _output_options(self) -> ReadOptions:
-        views = self.options.views
-        return replace(self.options, views=views and self.task.output_grid(views))
-
     def _stored_input(self, scene: SceneFile) -> LightField | None:
         applies = self.task.upsamples and self.degradation is None and not isinstance(scene, SceneInMemory)
         return stored_low_resolution(scene.path, self.options) if applies else None
 
-    def _load(self, scene: SceneFile, value: Any, options: ReadOptions) -> LightField:
+    def _load(self, scene: SceneFile, as_input: bool) -> tuple[LightField, LightField | None]:
+        """Read a light field, with the input's views or the output's, and its target if it comes with one."""
+        views = self.options.views
+        for_output = replace(self.options, views=views and self.task.output_grid(views))
         if not isinstance(scene, SceneInMemory):
-            return read_light_field(scene.path, options)
-        value = scene.get() if value is None else value
-        # A `TensorDataset` wraps even a single tensor in a tuple.
-        light_field = as_light_field(value[0] if isinstance(value, tuple) and len(value) == 1 else value).to("cpu")
-        light_field.check_values()
-        light_field = light_field[options.window(light_field.grid, scene.path)]
-        views = light_field.data.detach()
-        return replace(light_field, data=luma_to_grey(views) if scene.is_luma else views)
+            return read_light_field(scene.path, self.options if as_input else for_output), None
+        first, second = read_item(scene.get())
+        if second is None:
+            return _prepared(first, scene, self.options if as_input else for_output), None
+        return _prepared(first, scene, self.options), _prepared(second, scene, for_output)
+
+
+def _prepared(light_field: LightField, scene: SceneInMemory, options: ReadOptions) -> LightField:
+    """Make a light field from memory what reading a file would give."""
+    light_field.check_values()
+    light_field = light_field[options.window(light_field.grid, scene.path)].to("cpu")
+    views = light_field.data.detach()
+    return replace(light_field, data=luma_to_grey(views) if scene.is_luma else views)
 
 
 def list_scenes(data: Data, **search: Any) -> list[SceneFile]:
     """List the scenes of anything that `evaluate` takes as data. `search` has the keywords of `find_scenes`."""
-    if isinstance(data, str | os.PathLike):
+    if is_path(data):
         return find_scenes(data, **search)
-    if isinstance(data, LightField | Tensor | np.ndarray):
-        data = list(data) if getattr(data, "ndim", 0) == 6 else [data]  # type: ignore[arg-type]
-    if not (hasattr(data, "__getitem__") and hasattr(data, "__len__")):
-        raise ValueError(
-            "expected a folder, a light field, a list or dict of them, or a Dataset with a length; "
-            f"got {type(data).__name__}"
-        )
-    held: Any = data
-    is_plain = isinstance(held, list | tuple | Mapping)
-    dataset, scenes = "data" if is_plain else type(held).__name__, []
-    for key in held if isinstance(held, Mapping) else range(len(held)):
-        if is_plain and isinstance(held[key], str | os.PathLike):
-            scenes += find_scenes(held[key], **search)
+    items, keys = as_items(data)
+    is_plain = isinstance(items, list | tuple | Mapping | Tensor | np.ndarray)
+    dataset, is_luma = "data" if is_plain else type(items).__name__, getattr(items, "luma", False) is True
+    scenes: list[SceneFile] = []
+    for key in keys:
+        if is_plain and is_path(items[key]):
+            scenes += find_scenes(items[key], **search)
         else:
-            get, is_luma = partial(held.__getitem__, key), getattr(held, "luma", False) is True
-            scenes.append(SceneInMemory(dataset, str(key), Path(f"{dataset}[{key!r}]"), get, is_luma))
-    if not scenes:
-        raise ValueError(f"expected at least one scene, got an empty {type(data).__name__}")
+            place = Path(f"{dataset}[{key!r}]")
+            scenes.append(SceneInMemory(dataset, str(key), place, partial(items.__getitem__, key), is_luma))
     (twice, count), *_ = Counter(f"{scene.dataset}/{scene.name}" for scene in scenes).most_common(1)
     if count > 1:
         raise ValueError(f"{count} scenes would be scored as {twice}; rename a folder, or score them apart")
@@ -174,8 +163,4 @@ def list_scenes(data: Data, **search: Any) -> list[SceneFile]:
 
 def _names_files(data: Data) -> bool:
     parts = data.values() if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else [data]
-    return any(isinstance(part, str | os.PathLike) for part in parts)
-
-
-def _is_pair(item: Any) -> TypeGuard[Sequence[Any]]:
-    return isinstance(item, tuple | list) and len(item) >= 2
+    return any(map(is_path, parts))

@@ -43,6 +43,12 @@ def export(
 
     Raises:
         ValueError: the path has another suffix, or the model does not take this grid.
+
+    Example:
+        >>> from lfrestore import create_model
+        >>> program = export(create_model("bicubic", scale=2), views=(3, 3))
+        >>> program.module()(torch.rand(1, 3, 3, 3, 8, 6)).shape
+        torch.Size([1, 3, 3, 3, 16, 12])
     """
     target = None if path is None else as_path(path)
     if target is not None:

@@ -19,7 +19,7 @@ _DARK = 0.6  # Of the centre view's brightness.
 
 @dataclass(frozen=True)
 class Survey:
-    """What `lfrestore info` prints.
+    """Hold what `survey` finds, which `lfrestore info` prints.
 
     Attributes:
         orientation: "consistent", "unclear", or what puts the views in order, such as "rows reversed" or "transposed".
@@ -39,7 +39,17 @@ class Survey:
 
 
 def survey(light_field: LightFieldLike) -> Survey:
-    """Look a light field over. Its disparity is its own if it has one, and is otherwise estimated at a small size."""
+    """Find a light field's order of views, range of disparity and dark views.
+
+    Args:
+        light_field: a `LightField`, or a tensor or array of (U, V, C, H, W). If it has no disparity, one is estimated
+            at a small size.
+
+    Example:
+        >>> import torch
+        >>> survey(torch.rand(1, 1, 3, 8, 6)).bright_grid
+        (1, 1)
+    """
     light_field = as_light_field(light_field)
     order = find_order(light_field, stable_sign=True)
     brightness = light_field.data.mean((2, 3, 4))

@@ -12,6 +12,7 @@ from skimage import color
 import lfrestore as lfr
 from lfrestore import metrics, ops
 from lfrestore.data import SceneSettings, Water, add_water, render_scenes
+from lfrestore.geometry import plane_sweep
 from lfrestore.geometry.disparity import project_disparity
 from lfrestore.ops.blur import gaussian_blur
 from lfrestore.tasks import underwater
@@ -162,8 +163,8 @@ def test_real_photographs_lose_their_cast_and_tiles_do_not_show(real_data):
 def test_adding_water_leaves_pytorchs_generator_alone_at_every_moment(monkeypatch):
     """Scenes get their water on one thread while a diffusion model draws noise on another."""
     views, states = lfr.data.example_scene(grid=(2, 3), size=(24, 32)).data, []
-    sweep, before = lfr.models.PlaneSweep.forward, torch.manual_seed(5).get_state()
-    monkeypatch.setattr(lfr.models.PlaneSweep, "forward", lambda *x: states.append(torch.get_rng_state()) or sweep(*x))
+    cost, before = plane_sweep.matching_cost, torch.manual_seed(5).get_state()
+    monkeypatch.setattr(plane_sweep, "matching_cost", lambda *x: states.append(torch.get_rng_state()) or cost(*x))
     lfr.data.add_water(views, "II")
     assert states and all(torch.equal(state, before) for state in states)
 

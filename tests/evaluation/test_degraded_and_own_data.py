@@ -103,7 +103,7 @@ def test_every_form_of_data_scores_as_its_files_do(hci):
     assert scores(torch.utils.data.TensorDataset(stacked)) == expected
     assert scores(lfr.ops.resize(stacked, 1 / 4), reference=stacked) == expected
     assert scores(scene(0, (2, 3))) == pytest.approx(scores(hci)[:1], abs=1e-3)
-    for data, message in (([], "at least one"), (iter([]), "with a length"), ([hci, hci], "scored as HCI_old/a")):
+    for data, message in (([], "at least one"), (iter([]), "__len__"), ([hci, hci], "scored as HCI_old/a")):
         with pytest.raises(ValueError, match=message):
             scores(data)
 

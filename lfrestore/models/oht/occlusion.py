@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ...ops import occlusion_maps
 from ...registry.metadata import spec_of
 from ...registry.models import create_model
+from ...tasks import get_task
 from ...utils.axes import central_slices
 from ..plane_sweep import PlaneSweep
 
@@ -19,7 +20,7 @@ def frozen_disparity_model(model: str | nn.Module) -> nn.Module:
         raise ValueError(f"disparity must be a model, a model's name or None, got {model!r}")
     frozen = create_model(model, pretrained=True) if isinstance(model, str) else copy.deepcopy(model)
     spec = spec_of(frozen)
-    if spec.task != "disparity" or spec.color == "rgb":
+    if get_task(spec.task).outputs_views or spec.color == "rgb":
         raise ValueError(
             f"OHT needs a disparity model that takes luma, got a {spec.task} model that takes {spec.color}"
         )
