@@ -121,6 +121,10 @@ class Task:
         """Make a batch of inputs and targets with this `degradation`."""
         return self.input_views(degradation.apply(clean.views, clean.dice, clean.disparity)), self.target(clean)
 
+    @property
+    def _has_own_batches(self) -> bool:
+        return getattr(self.make_batch, "__func__", None) is not Task.make_batch
+
     def batch_maker(self, scale: int, degradation: Degradation | None = None) -> Callable[[Clean], Batch]:
         """Return the function that makes batches for a model of this `scale`, with the caller's `degradation` if any.
 
@@ -128,8 +132,7 @@ class Task:
             ValueError: there is no way to make an input, or the degradation has another scale than the model.
         """
         if degradation is None:
-            inherited = getattr(self.make_batch, "__func__", None) is Task.make_batch
-            if inherited and self.default_degradation(scale) is None:
+            if not self._has_own_batches and self.default_degradation(scale) is None:
                 raise ValueError(
                     f"a {self.name} model needs inputs and targets; name the targets' folder with reference= "
                     "(--reference), or make the inputs with degradation="
@@ -176,6 +179,8 @@ class Task:
         self, scene: LightField, scale: int, seed: int, degradation: Degradation | None = None
     ) -> tuple[Tensor, Tensor]:
         """Make a (U, V, C, H, W) input and its target from a whole clean scene."""
+        if degradation is None and not self._has_own_batches:
+            degradation = as_degradation(self.default_degradation(scale) or [])
         multiple = self.size_multiple(scale)
         views = cropped_to_multiple(scene.data, multiple)
         disparity = None if scene.disparity is None else cropped_to_multiple(scene.disparity, multiple)

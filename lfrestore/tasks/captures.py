@@ -11,7 +11,7 @@ _STRONGEST_GAUSSIAN = 56 / 255
 
 
 def random_capture(clean: Clean) -> Batch:
-    """Give a degraded input, its sharp target, and the input as it was before its noise."""
+    """Make a degraded input, its sharp target, and the input as it was before its noise."""
     dice, each = clean.dice, (1,) * 5
     # A third of the scenes are not blurred.
     camera = Camera(clean.scale, blur=(-0.4, 0.85), noise=(0.7, 22), vignetting=0.25, jpeg=0.06)

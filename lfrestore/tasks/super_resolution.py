@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
+
+from torch import Tensor
 
 from ..degradations import Degradation, Downsample
 from ..degradations.base import steps_of
 from ..degradations.faint_noise import add_faint_noise
 from ..io.basiclfsr import SIZE_MULTIPLE
+from ..lightfield import LightField
 from ..metrics import psnr, ssim
 from ..ops import resize
+from ..ops.color import as_rgb
 from .base import RGB_METRICS, Batch, Clean, Score, Task
 
 _LUMA_METRICS: Mapping[str, Score] = {"psnr": psnr, "ssim": ssim}
@@ -49,6 +54,12 @@ class SuperResolution(Task):
 
 class _Blind(SuperResolution):
     protocols = ("lf-dmnet", "full-frame")
+
+    def test_pair(
+        self, scene: LightField, scale: int, seed: int, degradation: Degradation | None = None
+    ) -> tuple[Tensor, Tensor]:
+        # BasicLFSR's generated files hold luma alone, on which noise would be stronger than on three channels.
+        return super().test_pair(replace(scene, data=as_rgb(scene.data)), scale, seed, degradation)
 
 
 class _SameSize(SuperResolution):

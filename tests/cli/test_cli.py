@@ -210,7 +210,7 @@ def test_help_has_an_example(run, command):
         ("restore scene -o out --model absent.py", "no Python file"),
         ("convert scene out.jpg --bits 16", "hold 8 bits"),
         ("train basiclfsr -o out", "no file or folder at datasets"),
-        ("degrade scene -o out", "either --scale"),
+        ("degrade scene -o out", "at least one of"),
         ("degrade scene -o out --water 2C", "unknown water type"),
         ("restore scene -o out --model geodiff_lf", "no weights ship"),
         ("restore scene -o out --backbone sd", "has no backbone"),

@@ -61,6 +61,15 @@ def test_published_rows_appear_only_for_their_own_degradation(hci, degradation, 
     assert shown in table if shown else "published" not in table
 
 
+def test_luma_alone_gets_the_noise_that_rgb_would():
+    grey = scene().data[:, :, :1]
+    runs = [
+        lfr.evaluate("bicubic", x, degradation=[Downsample(4), Noise(15)]).runs[0]
+        for x in (grey, grey.repeat(1, 1, 3, 1, 1))
+    ]
+    assert runs[0].mean == pytest.approx(runs[1].mean)
+
+
 def test_denoising_is_scored_on_rgb_and_takes_models_of_either_task(hci, capsys):
     same = torch.nn.Identity()
     same.spec = lfr.ModelSpec("paired", scale=1)

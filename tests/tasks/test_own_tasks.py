@@ -45,7 +45,10 @@ def test_the_manuals_task_and_degradation_train_score_and_restore(tmp_path, monk
     assert run["task"] == "deflickering"
     assert run["mean"]["psnr"] > untreated + 5
     before, after = (F.l1_loss(lfr.load(name).data, clean.data) for name in ("capture.h5", "even.h5"))
-    assert after < before / 5
+    assert after < before
+    trained = lfr.create_model("deflicker.py:equalizer", weights="run/last.safetensors")
+    assert 0.5 < trained.amount < 1.5  # It starts at 0, and 1 evens the views out.
+    torch.testing.assert_close(lfr.load("even.h5").data, trained(lfr.load("capture.h5").data[None])[0].clamp(0, 1))
     # The degradation also serves a task that is not its own.
     report = lfr.evaluate("bicubic", clean, degradation=flicker)
     assert report.runs[0].mean["psnr"] == pytest.approx(float(untreated), abs=1e-3)
@@ -116,6 +119,26 @@ def test_evaluate_reads_the_outputs_grid(tmp_path):
     lfr.save(linear_in_the_views((5, 7)), tmp_path / "set/scene.h5")
     for data in (tmp_path, linear_in_the_views((5, 7))):
         assert lfr.evaluate(Blend(grid=(2, 3)), data).runs[0].mean["psnr"] > 100
+
+
+def test_a_tasks_own_degradation_gets_the_disparity_that_it_needs():
+    class Fog(lfr.Degradation):
+        needs_disparity = True
+
+        def apply(self, views, random, disparity):
+            assert disparity.shape == (1, 20, 26)
+            return views + 0.1
+
+    class Defogging(lfr.Task):
+        name = "defogging"
+
+        def default_degradation(self, scale):
+            return Fog()
+
+    lfr.register_task(Defogging())
+    same = torch.nn.Identity()
+    same.spec = lfr.ModelSpec("defogging")
+    assert lfr.evaluate(same, linear_in_the_views((2, 3))).runs[0].mean["psnr"] == pytest.approx(20, abs=1e-3)
 
 
 def test_a_task_is_registered_by_object_or_by_function():
