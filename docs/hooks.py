@@ -11,7 +11,7 @@ from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parent.parent
 # Public, but not reached through `lfrestore.__all__`.
-OTHER_NAMES = {"lfrestore.weights": ["read_record"]}
+OTHER_NAMES = {"lfrestore.checkpoints": ["foreign_state"], "lfrestore.weights": ["read_record"]}
 
 
 @cache

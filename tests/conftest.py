@@ -1,3 +1,4 @@
+import importlib.util
 import os
 from pathlib import Path
 
@@ -8,6 +9,11 @@ from hypothesis import settings
 if not torch.cuda.is_available():
     # Must be set before any kernel is imported.
     os.environ["TRITON_INTERPRET"] = "1"
+    if importlib.util.find_spec("triton"):
+        from triton.runtime import interpreter
+
+        # A quarter of the interpreter's time goes on overflow checks whose result it drops outside debug mode.
+        interpreter.interpreter_builder.options = interpreter.InterpreterOptions(sanitize_overflow=False)
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 

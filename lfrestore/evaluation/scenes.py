@@ -16,7 +16,7 @@ from ..data.items import as_items, is_path, read_item
 from ..degradations import Degradation
 from ..io.dispatch import read_light_field
 from ..io.h5 import stored_low_resolution
-from ..io.options import ReadOptions, named
+from ..io.options import ReadOptions, naming_file
 from ..lightfield import LightField, LightFieldLike
 from ..ops.color import as_rgb, luma_to_grey
 from ..tasks import Task
@@ -106,7 +106,7 @@ class SceneSet:
         elif (small := self._stored_input(scene)) is not None:
             views, target = small.data, first.data
         else:
-            with named(scene.path):
+            with naming_file(scene.path):
                 views, target = self.task.test_pair(first, self.scale, self.seed, self.degradation)
         if self.task.outputs_views and views.shape[2] != target.shape[2]:
             views, target = as_rgb(views), as_rgb(target)

@@ -12,7 +12,7 @@ import torch
 from ..lightfield import LightField, bits_of
 from ..utils.axes import CHANNEL_COUNTS, axis_names, grid_of_count, infer_axes
 from ..utils.memory import allocate_views, check_free_memory
-from .options import ReadOptions, named
+from .options import ReadOptions, naming_file
 from .values import scale_into, white_level
 
 USUAL_KEY, DISPARITY_KEY = "LF", "disparity"
@@ -61,7 +61,7 @@ def load_array(path: Path, array: StoredArray, options: ReadOptions) -> LightFie
 def read_views(path: Path, array: StoredArray, options: ReadOptions, by_convention: bool = False) -> LightField:
     """Read the views that `options` asks for from an array, as (U, V, C, H, W) in [0, 1]."""
     white_level(array.dtype, options.peak, path)
-    with named(path):
+    with naming_file(path):
         order = options.axes or array.axes or infer_axes(array.shape, "axes= (--axes)", by_convention)
         names = axis_names(order, array.shape)
         lengths = dict(zip(names, array.shape, strict=True))

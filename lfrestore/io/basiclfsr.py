@@ -19,7 +19,7 @@ from ..utils.memory import check_free_memory
 from ..utils.suggest import unknown_name
 from .arrays import StoredArray
 from .hdf5 import write_hdf5
-from .options import ReadOptions, named
+from .options import ReadOptions, naming_file
 from .packed import unpack
 
 HIGH_KEY, LOW_KEY, _CHROMA_KEY = "Hr_SAI_y", "Lr_SAI_y", "Sr_SAI_cbcr"
@@ -45,7 +45,7 @@ def load_generated(
     """Read a generated file as views with the stored luma: in colour if it has chroma, and else in grey."""
     key = options.key or HIGH_KEY
     if key not in (HIGH_KEY, LOW_KEY) or key not in arrays:
-        with named(path):
+        with naming_file(path):
             raise unknown_name("key (--key)", key, {HIGH_KEY, LOW_KEY} & arrays.keys())
     grid = options.grid or tuple(map(int, attributes.get("grid", ()))) or (settings_of_file(path) or [None])[0]
     if grid is None:

@@ -15,7 +15,7 @@ from ..utils.paths import PathLike, as_path, replace_files, staging_folder, visi
 from ..utils.progress import progress_bar
 from ..utils.threads import for_each
 from .image import read_levels, write_image
-from .options import ReadOptions, damage_reported
+from .options import ReadOptions, reporting_damage
 from .pfm import is_estimate, load_disparity, save_disparity
 from .values import scale_into
 from .view_names import ViewFiles, check_no_rival_views, find_views, has_own_name, own_name, view_files
@@ -78,7 +78,7 @@ def read_parameters(folder: PathLike) -> dict[str, str]:
     """
     path, parser = as_path(folder) / "parameters.cfg", configparser.ConfigParser(interpolation=None, strict=False)
     if path.is_file():
-        with damage_reported(path, "a configuration"):
+        with reporting_damage(path, "a configuration"):
             parser.read_string(path.read_text("utf-8-sig", "replace"))
     return {key: value for section in parser.values() for key, value in section.items()}
 

@@ -13,7 +13,7 @@ import numpy as np
 from ..utils.paths import atomic_file
 from ..utils.threads import for_each
 from .arrays import StoredArray
-from .options import damage_reported
+from .options import reporting_damage
 
 
 @contextmanager
@@ -27,10 +27,10 @@ def opened_hdf5(path: Path) -> Iterator[tuple[dict[str, StoredArray], dict[str, 
         if own and entry.shape and entry.dtype.kind in "uif" and not name.startswith("#"):
             arrays[name] = _stored(path, entry)
 
-    with damage_reported(path, "an HDF5"):
+    with reporting_damage(path, "an HDF5"):
         file = h5py.File(path, "r", locking=False)  # Read-only network shares often have no locks.
     with file:
-        with damage_reported(path, "an HDF5"):
+        with reporting_damage(path, "an HDF5"):
             file.visititems(note)
             attributes = dict(file.attrs)
         yield arrays, attributes
@@ -40,7 +40,7 @@ def _stored(path: Path, dataset: h5py.Dataset) -> StoredArray:
     from_matlab = "MATLAB_class" in dataset.attrs or path.suffix.lower() == ".mat"
 
     def read(index: tuple[slice, ...]) -> np.ndarray:
-        with damage_reported(path, "an HDF5"):
+        with reporting_damage(path, "an HDF5"):
             # In MATLAB's order the views vary fastest, and HDF5 would pick them out value by value.
             return dataset[index[-1:]].T[index[:-1]] if from_matlab else dataset[index]
 

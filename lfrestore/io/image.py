@@ -12,7 +12,7 @@ import numpy as np
 from PIL import PngImagePlugin
 
 from ..utils.paths import PathLike, as_path
-from .options import damage_reported
+from .options import reporting_damage
 from .tiff import SIGNATURES, encode_tiff, read_tiff
 from .values import scale_into
 
@@ -80,7 +80,7 @@ def read_levels(path: Path) -> Levels:
     grey = False
     if content.startswith(b"\x89PNG"):
         # Checked first, or libpng would print a complaint of its own.
-        with damage_reported(path, "a PNG"), PngImagePlugin.PngImageFile(io.BytesIO(content)) as png:
+        with reporting_damage(path, "a PNG"), PngImagePlugin.PngImageFile(io.BytesIO(content)) as png:
             grey = content[25] == 4  # Grey with alpha, which OpenCV turns into colour.
             png.verify()
     planes = np.stack(cv2.split(decode(path, content))[::-1])

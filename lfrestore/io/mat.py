@@ -10,7 +10,7 @@ from ..lightfield import LightField
 from ..utils.memory import check_free_memory
 from .arrays import USUAL_KEY, StoredArray, load_arrays, usual_arrays
 from .hdf5 import opened_hdf5, write_off_main_thread
-from .options import ReadOptions, damage_reported
+from .options import ReadOptions, reporting_damage
 from .values import by_bands
 
 _V5_BYTES = 2**31 - 2**10  # MATLAB's limit on one variable.
@@ -27,20 +27,20 @@ def load_mat(path: Path, options: ReadOptions) -> LightField:
 
     def stored(name: str, shape: tuple[int, ...], kind: str) -> StoredArray:
         def read(index: tuple[slice, ...]) -> np.ndarray:
-            with damage_reported(path, "a MATLAB"):
+            with reporting_damage(path, "a MATLAB"):
                 values = scipy.io.loadmat(str(path), variable_names=[name])[name][index]
                 # MATLAB packs doubles that are whole numbers into integer types, whose range is another.
                 return values.astype(kind, casting="same_kind", copy=False)
 
         return StoredArray(shape, np.dtype(kind), read, whole=True)
 
-    with damage_reported(path, "a MATLAB"):
+    with reporting_damage(path, "a MATLAB"):
         variables = scipy.io.whosmat(str(path))
     arrays = {entry[0]: stored(*entry) for entry in variables if entry[2] in _NUMBERS}
     structs = [name for name, _, kind in variables if kind == "struct"]
     if structs and (options.key or USUAL_KEY) not in arrays:  # Their fields show only once they are decoded.
         check_free_memory(path.stat().st_size, str(path), "save it in parts")
-        with damage_reported(path, "a MATLAB"):
+        with reporting_damage(path, "a MATLAB"):
             decoded = scipy.io.loadmat(str(path), variable_names=structs, mat_dtype=True)
             arrays.update(field for name in structs for field in _fields(name, decoded[name]))
     return load_arrays(path, arrays, options)

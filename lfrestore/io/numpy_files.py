@@ -8,17 +8,17 @@ import numpy as np
 from ..lightfield import LightField
 from ..utils.paths import atomic_file
 from .arrays import USUAL_KEY, StoredArray, load_array, load_arrays, usual_arrays
-from .options import ReadOptions, damage_reported
+from .options import ReadOptions, reporting_damage
 
 
 def load_npy(path: Path, options: ReadOptions) -> LightField:
-    with damage_reported(path, "a NumPy"):
+    with reporting_damage(path, "a NumPy"):
         mapped = np.lib.format.open_memmap(path, "r")
     return load_array(path, StoredArray(mapped.shape, mapped.dtype, mapped.__getitem__), options)
 
 
 def load_npz(path: Path, options: ReadOptions) -> LightField:
-    with damage_reported(path, "a NumPy"), zipfile.ZipFile(path) as archive:
+    with reporting_damage(path, "a NumPy"), zipfile.ZipFile(path) as archive:
         arrays = {name[:-4]: _member(path, archive, name) for name in archive.namelist() if name.endswith(".npy")}
     return load_arrays(path, arrays, options)
 
@@ -42,7 +42,7 @@ def _member(path: Path, archive: zipfile.ZipFile, name: str) -> StoredArray:
         shape, _, dtype = read_header(file)
 
     def read(index: tuple[slice, ...]) -> np.ndarray:
-        with damage_reported(path, "a NumPy"), np.load(path) as arrays:
+        with reporting_damage(path, "a NumPy"), np.load(path) as arrays:
             return arrays[name][index]
 
     return StoredArray(shape, dtype, read, whole=True)

@@ -36,14 +36,14 @@ class ReadOptions:
 
     def window(self, grid: tuple[int, int], path: Path) -> tuple[slice, slice]:
         """Return the rows and columns of views to read from a file that holds `grid`."""
-        with named(path):
+        with naming_file(path):
             if self.grid is not None and self.grid != grid:
                 raise ValueError(f"it holds a {grid[0]}x{grid[1]} grid, not {self.grid}; leave grid= (--grid) out")
             return central_slices(grid, self.views)
 
 
 @contextmanager
-def named(path: Path) -> Iterator[None]:
+def naming_file(path: Path) -> Iterator[None]:
     """Prefix the file's name to errors that are raised inside the block."""
     try:
         yield
@@ -52,7 +52,7 @@ def named(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def damage_reported(path: Path, kind: str) -> Iterator[None]:
+def reporting_damage(path: Path, kind: str) -> Iterator[None]:
     """Report whatever a format's library raises inside the block as a damaged file."""
     try:
         yield

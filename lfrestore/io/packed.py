@@ -14,7 +14,7 @@ from ..utils.axes import is_uvchw
 from ..utils.paths import atomic_file
 from .arrays import StoredArray, read_views
 from .image import Levels, is_tiff, read_levels, write_image
-from .options import ReadOptions, named
+from .options import ReadOptions, naming_file
 from .quilt import from_quilt, quilt_tiles, to_quilt
 from .tiff import Tiff, is_stack, read_tiff
 
@@ -37,7 +37,7 @@ def load_packed(path: Path, options: ReadOptions) -> LightField:
     if layout is None and grid == (1, 1):
         return unpack(path, image.values, "mosaic", grid, options)
     if layout is None and (tiles := quilt_tiles(path)):
-        with named(path):
+        with naming_file(path):
             views = from_quilt(image.values, tiles)
         return read_views(path, _in_memory(views, "n c h w"), replace(options, grid=grid or (1, len(views))))
     if is_lytro(path) and layout != "mosaic":
@@ -54,7 +54,7 @@ def load_packed(path: Path, options: ReadOptions) -> LightField:
 
 def unpack(path: Path, image: np.ndarray, layout: str, grid: tuple[int, int], options: ReadOptions) -> LightField:
     """Take the views that `options` asks for from a (C, rows, columns) image."""
-    with named(path):  # The reshapes take NumPy's arrays as they take tensors, and copy nothing.
+    with naming_file(path):  # The reshapes take NumPy's arrays as they take tensors, and copy nothing.
         views = np.asarray((from_mosaic if layout == "mosaic" else from_macropixel)(image, grid))  # type: ignore[arg-type]
     return read_views(path, _in_memory(views, "u v c h w"), replace(options, axes=None))
 

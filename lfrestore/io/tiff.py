@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..utils.memory import check_free_memory
-from .options import damage_reported
+from .options import reporting_damage
 
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPageSeries
@@ -116,7 +116,7 @@ def _opened(path: Path) -> Iterator["TiffFile"]:
     tifffile.logger().addFilter(note)
     try:
         # An OME header can name other files on the reader's machine, which are not ours to read.
-        with damage_reported(path, "a TIFF"), tifffile.TiffFile(path, _multifile=False) as file:
+        with reporting_damage(path, "a TIFF"), tifffile.TiffFile(path, _multifile=False) as file:
             yield file
             if losses:
                 raise ValueError(losses[0])

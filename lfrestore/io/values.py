@@ -9,7 +9,7 @@ import torch
 
 from ..lightfield import WHITE_LEVELS, check_values
 from ..utils.threads import for_each
-from .options import named
+from .options import naming_file
 
 _BAND_VALUES = 2**18
 
@@ -41,5 +41,5 @@ def scale_into(out: np.ndarray, stored: np.ndarray, peak: float | None, path: Pa
 
     (by_bands if out.ndim > 3 else operator.call)(scale, out, stored)
     if peak is not None or stored.dtype.kind == "f":
-        with named(path):
+        with naming_file(path):
             check_values(torch.from_numpy(out), "give the stored value of white with peak= (--peak N)")

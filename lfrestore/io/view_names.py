@@ -13,7 +13,7 @@ from ..utils.axes import grid_of_count
 from ..utils.paths import visible_entries
 from .image import IMAGE_SUFFIXES
 from .numbering import NUMBER, Place, could_be_one_line, first_gap, names_both_axes, read_places, spaced_words
-from .options import named
+from .options import naming_file
 
 _OWN_NAME = re.compile(r"view_\d+_\d+", re.IGNORECASE)
 _SIDE_WORD = re.compile(
@@ -43,7 +43,7 @@ def find_views(
     `column_first` says which of two numbers is the column, or that a running index goes down the columns. By default
     the labels in the names say so, and without any the row comes first.
     """
-    with named(folder):
+    with naming_file(folder):
         paths = _largest_series(folder)
         example, stems = paths[0].name, list(map(_stem, paths))
         if own := all(map(_OWN_NAME.fullmatch, stems)):

@@ -6,6 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import lfrestore as lfr
 from lfrestore import metrics, ops
 from lfrestore.data import SceneSettings, render_scenes
+from lfrestore.geometry import plane_sweep
 from lfrestore.models.oht.attentions import TransposedAttention
 from lfrestore.models.oht.layers import MixLayer
 from lfrestore.ops import Reconstructor
@@ -173,7 +174,7 @@ def test_plane_sweep_in_any_range_and_in_any_chunks(monkeypatch):
     at_once = model(x)
     assert at_once.median() == pytest.approx(11.2, abs=0.1)
     for candidates in (1, 3):
-        monkeypatch.setitem(lfr.models.plane_sweep._SAMPLES_AT_ONCE, "cpu", candidates * 3 * 48 * 56)
+        monkeypatch.setitem(plane_sweep._SAMPLES_AT_ONCE, "cpu", candidates * 3 * 48 * 56)
         torch.testing.assert_close(model(x), at_once, atol=1e-3, rtol=0)
 
 
@@ -188,9 +189,9 @@ def test_ohts_maps_hold_beyond_its_disparity_models_range():
     assert model.occlusion_maps(x)[inner].mean() > 0.98
 
 
-@pytest.mark.parametrize(("name", "views", "worst"), [("plane_sweep", (9, 9), 6), ("oacc", (5, 5), 3)])
+@pytest.mark.parametrize(("name", "views", "worst"), [("plane_sweep", (9, 9), 5), ("oacc", (5, 5), 1.3)])
 def test_disparity_of_cotton(real_data, name, views, worst):
-    cotton = lfr.load(real_data / "scenes/cotton", views=views)
+    cotton = lfr.load(real_data / "scenes/cotton", views=views)[..., 64:288, 96:352]  # Near and far, with outlines.
     assert metrics.badpix(lfr.restore(cotton, name).disparity, cotton.disparity) < worst
 
 

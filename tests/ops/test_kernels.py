@@ -139,7 +139,8 @@ def test_plane_conv_on_degenerate_axes(grid, size):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("channels", "grid"), [(1, (1, 1)), (5, (3, 2)), (48, (5, 5)), (64, (2, 3)), (67, (5, 7))])
 def test_angular_self_attention(channels, grid, dtype):
-    assert_matches_definition(ops.angular_self_attention, *attention_operands(channels, dtype, grid))
+    batch = 2 if channels < 16 else 1  # Wide cases are slow to interpret, and the narrow ones cover the batch.
+    assert_matches_definition(ops.angular_self_attention, *attention_operands(channels, dtype, grid, batch=batch))
 
 
 def test_angular_self_attention_over_several_shares_of_pixels():
