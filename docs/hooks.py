@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import re
-from functools import cache
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
@@ -14,7 +13,6 @@ ROOT = Path(__file__).parent.parent
 OTHER_NAMES = {"lfrestore.checkpoints": ["foreign_state"], "lfrestore.weights": ["read_record"]}
 
 
-@cache
 def public_names(package: str = "lfrestore") -> dict[str, list[str]]:
     """Map `package`, and each package that it exports, to the other names in its `__all__`."""
     module = importlib.import_module(package)

@@ -73,7 +73,7 @@ def _attention_gradient_kernel(
     view_count: tl.tensor, VIEW_BLOCKS: tl.constexpr, C: tl.constexpr, SHARE: tl.constexpr,
     BLOCK_V: tl.constexpr, BLOCK_P: tl.constexpr, BLOCK_C: tl.constexpr, PRECISION: tl.constexpr,
 ) -> None:  # fmt: skip
-    """`(grad[i] · projection) · x[j]` for each pair of views, summed over a `SHARE` of the pixels."""
+    """Sum `(grad[i] · projection) · x[j]` for each pair of views, over `SHARE` of the pixels."""
     first_source = tl.program_id(0) % VIEW_BLOCKS * BLOCK_V
     first_target = tl.program_id(0) // VIEW_BLOCKS % VIEW_BLOCKS * BLOCK_V
     place = tl.program_id(0) // (VIEW_BLOCKS * VIEW_BLOCKS)

@@ -33,7 +33,7 @@ def load_taps(
     period0: tl.tensor, period1: tl.tensor, period2: tl.tensor,
     C: tl.constexpr, K0: tl.constexpr, K1: tl.constexpr, K2: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """A block of the unfolded input, whose columns run over taps and, within a tap, channels."""
+    """Load a block of the unfolded input, whose columns run over taps and, within a tap, channels."""
     tap = column // C
     shift0 = (tap // (K1 * K2) - K0 // 2) * step0
     shift1 = (tap // K2 % K1 - K1 // 2) * step1
@@ -88,7 +88,7 @@ def _conv_kernel(
 
 @triton.jit
 def _advance(phase: tl.tensor, distance: tl.tensor, period: tl.tensor) -> tl.tensor:
-    """`(phase + distance) % period` for a distance under the period, without a division."""
+    """Compute `(phase + distance) % period` without a division, for a distance under the period."""
     return tl.where(phase + distance >= period, phase + distance - period, phase + distance)
 
 

@@ -30,7 +30,7 @@ def _cost_kernel(
     CORNERS: tl.constexpr, SLOTS: tl.constexpr,
     BLOCK_P: tl.constexpr, BLOCK_V: tl.constexpr, BLOCK_K: tl.constexpr, PRECISION: tl.constexpr,
 ) -> None:  # fmt: skip
-    """The forward pass if `out` is given, else the backward pass. Blocks are (pixels, views)."""
+    """Run the forward pass if `out` is given, and else the backward pass. Blocks are (pixels, views)."""
     VIEWS: tl.constexpr = ROWS * COLUMNS
     area = height.to(tl.int64) * width
     candidate, place = tl.program_id(0) % candidates, tl.program_id(0) // candidates

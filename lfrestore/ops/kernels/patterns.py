@@ -24,7 +24,7 @@ def _branches_kernel(
     BRANCHES: tl.constexpr, C: tl.constexpr, OUT: tl.constexpr,
     BLOCK_P: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_C: tl.constexpr, BLOCK_O: tl.constexpr, PRECISION: tl.constexpr,
 ) -> None:  # fmt: skip
-    """`geometry` has three steps and three periods for each branch. With `earlier` sums, this is the last launch."""
+    """Convolve and merge branches, each with three steps and periods in `geometry`. The last launch adds `earlier`."""
     pixel = tl.program_id(0) * BLOCK_P + tl.arange(0, BLOCK_P)
     live, wide = pixel < pixels, pixel.to(tl.int64)
     out = tl.arange(0, BLOCK_O)
@@ -84,7 +84,10 @@ def _empty_results(x: Tensor, weights: Tensor, biases: Tensor, reduction: Tensor
 def _patterns(
     x: Tensor, weights: Tensor, biases: Tensor, reduction: Tensor, geometry: list[int], keep: bool
 ) -> list[Tensor]:
-    """(pixels, C), (5, C, C, 3, 3), (5, C) and (O, 5, C) to the output, the EPI sum, and the branches to `keep`."""
+    """Return the output, the sum of the EPI branches, and the branches themselves if `keep` is set.
+
+    `x` is (pixels, C), `weights` (5, C, C, 3, 3), `biases` (5, C) and `reduction` (O, 5, C).
+    """
     (pixels, channels), out_channels = x.shape, reduction.shape[0]
     y, epi_sum, branches = results = _empty_results(x, weights, biases, reduction, geometry, keep)
     filters, shares = weights.movedim(2, -1).to(x.dtype).contiguous(), reduction.movedim(1, 0).to(x.dtype).contiguous()

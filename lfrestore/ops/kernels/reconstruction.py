@@ -15,7 +15,7 @@ from .launch import block_size, blocks, dot_precision, gradient_share, launch, r
 
 @triton.jit
 def _rows(array: tl.tensor, row: tl.tensor, rows: tl.tensor, WIDTH: tl.constexpr, BLOCK: tl.constexpr) -> Any:
-    """Pointers to whole rows of a dense (rows, WIDTH) array, and their mask."""
+    """Return pointers to whole rows of a dense (rows, WIDTH) array, and their mask."""
     column = tl.arange(0, BLOCK)[None, :]
     return array + row.to(tl.int64)[:, None] * WIDTH + column, (row < rows)[:, None] & (column < WIDTH)
 
@@ -40,7 +40,7 @@ def _two_layers_kernel(
     slope: tl.tensor, pixels: tl.tensor, C: tl.constexpr, WIDE: tl.constexpr, OUT: tl.constexpr,
     BLOCK_P: tl.constexpr, BLOCK_C: tl.constexpr, BLOCK_W: tl.constexpr, BLOCK_O: tl.constexpr, PRECISION: tl.constexpr,
 ) -> None:  # fmt: skip
-    """The `result` is the output or, given its `grad`, the input's gradient. Weights are (WIDE, C) and (WIDE, OUT)."""
+    """Compute the output or, given its `grad`, the input's gradient. Weights are (WIDE, C) and (WIDE, OUT)."""
     pixel = tl.program_id(0) * BLOCK_P + tl.arange(0, BLOCK_P)
     features = _load(x, pixel, pixels, C, BLOCK_C)
     if grad is None:
@@ -70,7 +70,7 @@ def _two_gradients_kernel(
     SHARE: tl.constexpr, slope: tl.tensor, pixels: tl.tensor, C: tl.constexpr, WIDE: tl.constexpr, OUT: tl.constexpr,
     BLOCK_P: tl.constexpr, BLOCK_C: tl.constexpr, BLOCK_W: tl.constexpr, BLOCK_O: tl.constexpr, PRECISION: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Both weights' gradients for some units of the middle, summed over a `SHARE` of the pixels."""
+    """Sum both weights' gradients for a block of hidden units, over `SHARE` of the pixels."""
     UNIT_BLOCKS: tl.constexpr = (WIDE + BLOCK_W - 1) // BLOCK_W
     unit, share = tl.program_id(0) % UNIT_BLOCKS * BLOCK_W + tl.arange(0, BLOCK_W), tl.program_id(0) // UNIT_BLOCKS
     inward, outward = _load(first, unit, WIDE, C, BLOCK_C), _load(second, unit, WIDE, OUT, BLOCK_O)
@@ -96,7 +96,7 @@ def _gradient_tiling(item_size: int) -> dict[str, int]:
 
 
 def _prepared(x: Tensor, first: Tensor, second: Tensor, slope: float) -> tuple[list[Tensor], dict[str, Any]]:
-    """Dense operands of one type, and the arguments that both kernels take."""
+    """Return dense operands of one type, and the arguments that both kernels take."""
     (pixels, channels), (wide, out_channels) = x.shape, second.shape
     options = {"slope": slope, "pixels": pixels, "C": channels, "WIDE": wide, "OUT": out_channels}
     options |= {"BLOCK_C": block_size(channels), "BLOCK_O": block_size(out_channels)}

@@ -21,7 +21,7 @@ def _locate(
     width: tl.tensor,
     BLOCK_P: tl.constexpr,
 ) -> tuple[tl.tensor, ...]:
-    """This program's view, its (BLOCK_P, 1) pixels, and their disparity."""
+    """Return this program's view, its (BLOCK_P, 1) pixels, and their disparity."""
     per_view = tl.cdiv(height * width, BLOCK_P)
     view = (tl.program_id(0) // per_view).to(tl.int64)
     pixel = tl.program_id(0) % per_view * BLOCK_P + tl.arange(0, BLOCK_P)[:, None]
@@ -35,7 +35,7 @@ def _locate(
 def along_axis(
     pixel: tl.tensor, d: tl.tensor, step: tl.tensor, length: tl.tensor, BORDER: tl.constexpr
 ) -> tuple[tl.tensor, ...]:
-    """Along one axis: the lower neighbour, the fraction towards the next, and the position's derivative in `d`."""
+    """Return a sample's lower neighbour along one axis, its fraction, and its position's derivative in `d`."""
     position = pixel.to(tl.float32) - d * step.to(tl.float32)
     # Without a border, the bounds only keep wild disparities from overflowing the index.
     low = 0.0 if BORDER else -2.0
@@ -65,7 +65,7 @@ def _sample(
     stride_h: tl.tensor,
     stride_w: tl.tensor,
 ) -> tuple[tl.tensor, ...]:
-    """The bilinear sample and its derivatives in y and x."""
+    """Return the bilinear sample, and its derivatives in y and x."""
     value = tl.zeros(mask.shape, tl.float32)
     along_y, along_x = value, value
     for corner in tl.static_range(4):
@@ -86,7 +86,7 @@ def _warp_kernel(
     stride_c: tl.tensor, stride_h: tl.tensor, stride_w: tl.tensor,
     C: tl.constexpr, BORDER: tl.constexpr, OCCLUSION: tl.constexpr, BLOCK_P: tl.constexpr, BLOCK_C: tl.constexpr,
 ) -> None:  # fmt: skip
-    """The forward pass if `out` is given, else the backward pass, which repeats the sampling rather than store it.
+    """Run the forward pass if `out` is given, and else the backward pass, which samples again to save memory.
 
     `x` has any strides. `out`, `grad` and `grad_x` are dense (B, U, V, C, H, W); `grad_disparity` is (B, U, V, H, W).
     """

@@ -41,7 +41,7 @@ def _window_kernel(
     OWN_ROWS: tl.constexpr, OWN_COLUMNS: tl.constexpr, NEAR_ROWS: tl.constexpr, NEAR_COLUMNS: tl.constexpr,
     BLOCK_OWN: tl.constexpr, BLOCK_NEAR: tl.constexpr, BLOCK_D: tl.constexpr, PRECISION: tl.constexpr,
 ) -> None:  # fmt: skip
-    """The forward pass, which writes `out` and `log_total`, unless there is a `grad`."""
+    """Run the backward pass if `grad` is given, and else the forward pass, which writes `out` and `log_total`."""
     SCALE: tl.constexpr = D**-0.5
     C: tl.constexpr = HEADS * D
     head, place = tl.program_id(0) % HEADS, tl.program_id(0) // HEADS

@@ -135,7 +135,7 @@ def _checked_and_stored(check: Check) -> Verdict:
 
 
 def _checked_in_a_child(check: Check) -> Verdict:
-    """A new interpreter, unlike `multiprocessing`, neither inherits a CUDA context nor runs the user's script again."""
+    """Run a check in a new interpreter. `multiprocessing` would inherit CUDA's context or rerun the user's script."""
     request = json.dumps([check.name, str(check.device), str(check.dtype).removeprefix("torch."), *check[3:]])
     # The child must import this very package, however this process found it.
     paths = [str(entry) for entry in sys.path if entry]

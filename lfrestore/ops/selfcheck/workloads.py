@@ -56,7 +56,7 @@ def relative_error(actual: list[Tensor], expected: list[Tensor]) -> float:
 
 
 def plane_conv(setting: Setting, plane: str = "uh", residual: bool = False) -> Workload:
-    """A convolution with LeakyReLU or, like the last of a stack, with a bias and a `residual`."""
+    """Make a convolution with LeakyReLU or, like the last of a stack, with a bias and a `residual`."""
     channels = setting.channels
     weight = setting.random(channels, channels, *[3] * len(plane), scale=(3 ** len(plane) * channels) ** -0.5)
     if not residual:
@@ -75,7 +75,7 @@ def angular_self_attention(setting: Setting) -> Workload:
 
 
 def multi_pattern_conv(setting: Setting) -> Workload:
-    """With half of the channels, as in GeoDiff-LF's adapters."""
+    """Make the workload with half of the channels, as in GeoDiff-LF's adapters."""
     setting = setting._replace(channels=setting.channels // 2)
     layer = layers.MultiPatternConv(setting.channels).to(setting.device, setting.dtype)
     names, weights = zip(*layer.named_parameters(), strict=True)
@@ -92,7 +92,7 @@ def reconstruct(setting: Setting) -> Workload:
 
 
 def window_attention(setting: Setting, plane: str = "wv", window: windows.Window = (11, None)) -> Workload:
-    """With twice the channels and 16 to a head, as in EPIT."""
+    """Make the workload with twice the channels and 16 to a head, as in EPIT."""
     heads = max(1, setting.channels // 8)
     setting = setting._replace(channels=16 * heads)
     op = partial(windows.window_attention, plane=plane, heads=heads, window=window)
@@ -100,14 +100,14 @@ def window_attention(setting: Setting, plane: str = "wv", window: windows.Window
 
 
 def cost_volume(setting: Setting) -> Workload:
-    """With OACC-Net's nine disparities, an eighth of the channels as features, and twice the channels as costs."""
+    """Make the workload with nine disparities, C / 8 features and 2·C costs, as in OACC-Net."""
     channels = max(1, setting.channels // 8)
     inputs = [setting.views(channels), setting.random(channels, 16, *setting.grid), setting.views(1) + 0.1]
     return Workload(lambda x, weight, maps: cost.cost_volume(x, range(-4, 5), weight, maps), inputs)
 
 
 def warp_to_center(setting: Setting, op: Callable[..., Tensor] = warp.warp_to_center) -> Workload:
-    """RGB views, and a slanted plane's disparity."""
+    """Make the workload with RGB views, and a slanted plane's disparity."""
     down, across = (torch.linspace(-40, 40, length, device=setting.device) for length in setting.view)
     # Sixty-fourths of an odd number never put a sample on a pixel, where the derivative jumps.
     disparity = (2 * (down[:, None] + across).round() + 1) / 64
@@ -119,7 +119,7 @@ def occlusion_maps(setting: Setting) -> Workload:
 
 
 def _both_convolutions(setting: Setting) -> Workload:
-    """A stack of two, so that every option of the kernel runs."""
+    """Make a stack of two convolutions, so that every option of the kernel runs."""
     first, second = plane_conv(setting, "hw"), plane_conv(setting, "uh", residual=True)
     return Workload(
         lambda x, one, two, bias: second.op(first.op(x, one), two, bias, x), [*first.inputs, *second.inputs[1:3]]
