@@ -22,10 +22,11 @@ SHIPPED_FOLDER = Path(__file__).with_name("pretrained")
 
 @dataclass(frozen=True)
 class WeightsRecord:
-    """A weights file's metadata. Each field is stored under its own name: text as it is, the rest as JSON.
+    """Describe a weights file: its model, and how it was trained.
 
+    Each field is stored in the file's metadata under its own name: text as it is, the rest as JSON.
     `precision_loss` has, for each precision measured, the most that it moved a scene's PSNR from fp32's, in dB.
-    `training_time` has the `seconds` that the run spent on each `device`, with its `processes` and `threads`.
+    `training_time` has the `seconds` that training took on each `device`, with its `processes` and `threads`.
     """
 
     model: str
@@ -42,33 +43,59 @@ class WeightsRecord:
 def write_weights(
     path: PathLike, state: Mapping[str, Tensor], record: WeightsRecord, *, half: bool = False, overwrite: bool = False
 ) -> None:
+    """Write a state dict and its `record` as a safetensors file, in fp16 if `half`."""
     tensors = {}
     for key, tensor in state.items():
         dtype = torch.float16 if half and tensor.is_floating_point() else tensor.dtype
         tensors[key] = tensor.detach().to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
         if half and not torch.equal(tensors[key].isfinite(), tensor.isfinite().cpu()):
             raise ValueError(f"{key} does not fit in fp16; save it with half=False")
-    metadata = {key: value if isinstance(value, str) else json.dumps(value) for key, value in asdict(record).items()}
     with atomic_file(as_path(path), overwrite) as temporary:
-        temporary.write_bytes(safetensors.torch.save(tensors, metadata))
+        temporary.write_bytes(safetensors.torch.save(tensors, record_metadata(record)))
+
+
+def record_metadata(record: WeightsRecord) -> dict[str, str]:
+    """Turn a record into the text that a file stores."""
+    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in asdict(record).items()}
 
 
 def check_weights_file(path: Path) -> Path:
+    """Return `path`, or raise `FileNotFoundError` if no file is there."""
     if not path.is_file():
         raise FileNotFoundError(f"no weights file at {path}")
     return path
 
 
 def read_record(path: PathLike) -> WeightsRecord:
-    """The metadata of a weights file, without its tensors."""
+    """Read the metadata of a weights file, without its tensors.
+
+    Raises:
+        FileNotFoundError: there is no such file.
+        ValueError: the file is damaged, has no record, or was written by a newer lfrestore.
+
+    Example:
+        >>> read_record(SHIPPED_FOLDER / "oht_t_x4.safetensors").model
+        'oht_t'
+    """
+    if (record := find_record(path)) is None:
+        raise ValueError(f"{path} does not say which model it belongs to; write weights with lfrestore.save_model")
+    return record
+
+
+def find_record(path: PathLike) -> WeightsRecord | None:
+    """Read the metadata of a safetensors file, or return None for a plain state dict."""
     path = check_weights_file(as_path(path))
     try:
         with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
+            return parse_record(file.metadata() or {}, path)
     except safetensors.SafetensorError as error:
         raise ValueError(f"{path} is not a whole safetensors file ({error})") from None
+
+
+def parse_record(metadata: Mapping[str, str], path: Path) -> WeightsRecord | None:
+    """Check and parse the `metadata` of the file at `path`. Return None if it is not a record of ours."""
     if not {"model", "arguments", "format_version"} <= metadata.keys():
-        raise ValueError(f"{path} does not say which model it belongs to; write weights with lfrestore.save_model")
+        return None
     version = _field(path, "format_version", metadata["format_version"])
     if version > FORMAT_VERSION:
         raise ValueError(
@@ -113,12 +140,12 @@ def _field(path: Path, name: str, text: str) -> Any:
 
 
 def read_state(path: PathLike) -> dict[str, Tensor]:
-    """The tensors of a file that `read_record` has accepted."""
+    """Read the tensors of a safetensors file."""
     return safetensors.torch.load_file(as_path(path))
 
 
 def check_fit(state: Mapping[str, Tensor], expected: Mapping[str, Tensor], source: PathLike) -> None:
-    """A one-line error that names the keys that do not fit."""
+    """Raise a one-line `ValueError` that names the tensors of `state` that do not fit the `expected` ones."""
     faults = {
         "missing": [key for key in expected if key not in state],
         "unexpected": [key for key in state if key not in expected],
@@ -134,10 +161,11 @@ def check_fit(state: Mapping[str, Tensor], expected: Mapping[str, Tensor], sourc
 
 
 def shipped_files() -> list[Path]:
+    """List the weights files in the package."""
     return sorted(SHIPPED_FOLDER.glob("*.safetensors"))
 
 
 def shipped_weights(model: str) -> dict[Path, WeightsRecord]:
-    """The files in the package that hold weights for `model`."""
+    """Find the files in the package that hold weights for `model`, each with its record."""
     records = {path: read_record(path) for path in shipped_files()}
     return {path: record for path, record in records.items() if record.model == model}

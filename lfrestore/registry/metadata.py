@@ -125,6 +125,12 @@ def describe(model: nn.Module) -> dict[str, Any]:
     return {"model": origin.name, "arguments": arguments}
 
 
+def local_arguments(model: nn.Module) -> dict[str, Any]:
+    """Return the arguments that a model was built with and that files do not store, such as a backbone's path."""
+    origin, names = _origin(model), getattr(unwrapped(model), "local_arguments", ())
+    return {} if origin is None else {key: value for key, value in origin.arguments.items() if key in names}
+
+
 def describe_any(model: nn.Module) -> dict[str, Any]:
     """The same, or for a model that is not registered, its class's name, as `my_net.py:Class` would register it."""
     origin = _origin(model)

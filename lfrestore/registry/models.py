@@ -13,14 +13,16 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
-from ..checkpoints import State, is_checkpoint, load_checkpoint, read_checkpoint
+from ..checkpoints import State, is_checkpoint, load_checkpoint, read_weights
 from ..utils.paths import PathLike, as_path
 from ..utils.suggest import unknown_name
 from ..utils.untrusted import check_may_run, is_description, restricted, with_callers_backbone, with_declared_types
-from ..weights import WeightsRecord, check_fit, read_record, read_state, shipped_files, shipped_weights, write_weights
-from .metadata import Builder, describe, note_weights, noting_origin, rename, unwrapped
+from ..weights import WeightsRecord, check_fit, shipped_files, shipped_weights, write_weights
+from .metadata import Builder, describe, local_arguments, note_weights, noting_origin, rename, unwrapped
+from .rebuilding import first_difference
 from .spec import ModelSpec
 
 ENTRY_POINT_GROUP = "lfrestore.models"
@@ -37,16 +39,25 @@ _built_in: set[str] = set()
 
 
 def register_model(name: str, task: str, **spec: Any) -> Callable[[Builder], Builder]:
-    """Register a module class, or a function that builds a module, under `name`. `spec` holds `ModelSpec` fields.
+    """Register a module class, or a function that builds a module, under `name`.
 
-    Registering a name again replaces it, so a notebook cell can be rerun. Built-in names cannot be replaced.
+    Registering a name again replaces it, so a notebook cell can be rerun.
 
-    >>> @register_model("doubler", task="super_resolution", scale=2, color="any")
-    ... class Doubler(nn.Module):
-    ...     def forward(self, x):
-    ...         return x.repeat_interleave(2, -1).repeat_interleave(2, -2)
-    >>> create_model("doubler")
-    Doubler()
+    Args:
+        name: what `create_model` and `--model` call it.
+        task: the name of its task, such as "super_resolution".
+        **spec: other `ModelSpec` fields, such as `scale` and `color`.
+
+    Raises:
+        ValueError: the name is a built-in model's, or the task or a field is wrong.
+
+    Example:
+        >>> @register_model("doubler", task="super_resolution", scale=2, color="any")
+        ... class Doubler(nn.Module):
+        ...     def forward(self, x):
+        ...         return x.repeat_interleave(2, -1).repeat_interleave(2, -2)
+        >>> create_model("doubler")
+        Doubler()
     """
     declared = ModelSpec(task, **spec)
 
@@ -62,7 +73,7 @@ def register_model(name: str, task: str, **spec: Any) -> Callable[[Builder], Bui
 
 
 def reserve_registered_names() -> None:
-    """Called once the built-in models are registered."""
+    """Keep the names registered so far, those of the built-in models, from being replaced."""
     _built_in.update(_entries)
 
 
@@ -100,24 +111,34 @@ def create_model(
 ) -> nn.Module:
     """Build a registered model from its `arguments`.
 
-    With `pretrained=True` it has the shipped weights, and with `weights=` those of a file; the arguments stored there
-    apply, and the model is in eval mode. With neither, its weights are random. A `.pth` file loads strictly, and into
-    `epit`, `lft` and `distgssr` under BasicLFSR's key names.
+    With `pretrained=True` or `weights=`, the arguments stored with the weights apply, and the model is in eval mode.
+    With neither, its weights are random.
 
-    `name` may also be a Python file, which is run: `my_net.py:name`, or a BasicLFSR model file or package. `backbone`
-    is where a model that builds on frozen weights finds them: a hub name or a folder. Nothing that a weights file
-    names is run or fetched, so a backbone other than the default must be passed here.
+    Args:
+        name: a registered name, or a Python file, which is run: `my_net.py:name`, or a BasicLFSR model file or package.
+        pretrained: load the shipped weights.
+        weights: a file from `save_model` or `train`, a run's `checkpoint.pt`, or a plain state dict as `.safetensors`
+            or `.pth`. A state dict stores no arguments, so pass those that it needs. `epit`, `lft` and `distgssr` also
+            take BasicLFSR's key names.
+        backbone: where a model that builds on frozen weights finds them: a hub name or a folder. Nothing that a
+            weights file names is run or fetched, so a backbone other than the default must be passed here.
+        **arguments: the model's own, such as `scale`.
 
-    >>> create_model("bicubic", scale=2)
-    Interpolation(scale=2, mode='bicubic')
+    Raises:
+        ValueError: the name or an argument is unknown, no weights ship for the model, or the weights do not fit it.
+        FileNotFoundError: there is no file at `weights`.
+
+    Example:
+        >>> create_model("bicubic", scale=2)
+        Interpolation(scale=2, mode='bicubic')
     """
     name = registered_name(name)
     entry = _entry(name)
     accepted = inspect.signature(entry.build).parameters
     if backbone is not None and "backbone" in accepted:
         arguments["backbone"] = backbone
-    elif backbone is not None and (
-        weights is None or is_checkpoint(weights) or not _nests_backbone(read_record(weights).arguments)
+    elif backbone is not None and not (
+        weights and (own := read_weights(weights).record) and _nests_backbone(own.arguments)
     ):
         raise ValueError(f"{name} has no backbone; leave backbone= (--backbone) out")
     if entry.spec.scale is not None and "scale" not in accepted:
@@ -136,18 +157,18 @@ def create_model(
         if pretrained and any(True for _ in model.parameters()):
             raise ValueError(_no_shipped_weights(name, arguments))
         return model.eval() if pretrained else model
-    foreign = read_checkpoint(weights) if is_checkpoint(weights) else None
-    record = read_record(weights) if foreign is None else _checkpoint_record(name, foreign, weights)
+    state, stored = read_weights(weights)
+    record = stored or _checkpoint_record(name, state, weights)
     if record.model != name:
         raise ValueError(f"{weights} holds weights for {record.model!r}, not {name!r}")
     if conflicts := _conflicts(record, arguments):
         raise ValueError(f"{weights} was made with {conflicts}; leave that argument out, or use other weights")
     model = _build_stored(record, as_path(weights), arguments, backbone)
-    if foreign is None:
-        check_fit(state := read_state(weights), model.state_dict(), weights)
-        model.load_state_dict(state)
+    if stored is None:
+        load_checkpoint(model, state, weights)
     else:
-        load_checkpoint(model, foreign, weights)
+        check_fit(state, model.state_dict(), weights)
+        model.load_state_dict(state)
     if any(_as_json(arguments[key]) != record.arguments.get(key) for key in arguments.keys() & free_arguments(name)):
         record = replace(record, precision_loss={})  # It was measured with the stored arguments.
     note_weights(model, record)
@@ -155,7 +176,19 @@ def create_model(
 
 
 def load_model(path: PathLike, *, backbone: PathLike | None = None) -> nn.Module:
-    """Rebuild the model that a weights file describes, or whose BasicLFSR checkpoint it is, in eval mode."""
+    """Rebuild the model that a file describes, with its weights and in eval mode.
+
+    Args:
+        path: a file from `save_model` or `train`, a run's `checkpoint.pt`, or a BasicLFSR checkpoint.
+        backbone: as in `create_model`.
+
+    Raises:
+        ValueError: the file is damaged, or does not name a registered model. Use `create_model(name, weights=path)`.
+        FileNotFoundError: there is no such file.
+
+    Example:
+        >>> model = load_model("runs/mine/best.safetensors")  # doctest: +SKIP
+    """
     return create_model(model_in(path), weights=path, backbone=backbone)
 
 
@@ -164,22 +197,25 @@ def is_weights_file(model: PathLike) -> bool:
 
 
 def model_in(weights: PathLike) -> str:
-    """The registered name of the model that a weights file or a checkpoint belongs to. No file that it names is run."""
+    """Find the registered name of the model that a weights file belongs to. No file that it names is run."""
     _load_plug_ins()
     advice = "name its model or model file too, with --model or create_model(model, weights=...)"
-    if not is_checkpoint(weights):
-        if (name := read_record(weights).model) not in _entries:
-            raise ValueError(f"{weights} holds weights for {name!r}, which is not registered; {advice}")
-        return name
-    state = read_checkpoint(weights)
+    state, record = read_weights(weights)
+    if record is not None:
+        if record.model not in _entries:
+            raise ValueError(f"{weights} holds weights for {record.model!r}, which is not registered; {advice}")
+        return record.model
     for name, entry in _entries.items():
         if (known := getattr(entry.build, "checkpoint_format", None)) and known.recognises(state):
             return name
-    raise ValueError(f"the keys of {weights}, such as {next(iter(state))}, are of no known model; {advice}")
+    raise ValueError(
+        f"{weights} does not say which model it belongs to, and its keys, such as {next(iter(state))}, "
+        f"are of no known model; {advice}"
+    )
 
 
 def registered_name(model: PathLike) -> str:
-    """A name as it is, or the name that a model file is registered under once it has been run."""
+    """Return a name as it is. Run a model file, and return the name that it registers."""
     _load_built_ins()
     if model in _entries:
         return str(model)
@@ -195,9 +231,45 @@ def builders() -> dict[str, Callable[..., nn.Module]]:
 
 
 def save_model(model: nn.Module, path: PathLike, *, half: bool = False, overwrite: bool = False, **record: Any) -> None:
-    """Write a registered model's weights with its name and arguments. `record` holds other `WeightsRecord` fields."""
+    """Write a registered model's weights with its name and arguments, so that `load_model` can rebuild it.
+
+    Args:
+        model: a model whose class or builder has `register_model`. It may be compiled or data-parallel.
+        path: the `.safetensors` file to write.
+        half: store the weights in fp16.
+        overwrite: replace a file that is there.
+        **record: other `WeightsRecord` fields, such as `licence`.
+
+    Raises:
+        ValueError: the model is not registered, or its name and arguments would build another network, as they would
+            after a layer was replaced. Nothing is written.
+        FileExistsError: the file is there already.
+
+    Example:
+        >>> save_model(create_model("oht_t"), "oht.safetensors", licence="MIT")  # doctest: +SKIP
+    """
     model = unwrapped(model)
+    check_rebuilds(model)
     write_weights(path, model.state_dict(), WeightsRecord(**describe(model), **record), half=half, overwrite=overwrite)
+
+
+def check_rebuilds(model: nn.Module) -> None:
+    """Raise `ValueError` unless the name and arguments that would be stored for `model` build the same network."""
+    name, arguments = _as_json(describe(model)).values()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            if name in _built_in:
+                arguments |= with_declared_types(
+                    _entry(name).build, {k: v for k, v in arguments.items() if not is_description(v)}
+                )
+            problem = first_difference(model, _build(name, local_arguments(model) | arguments), arguments)
+    except Exception as error:  # Wrong arguments raise anything.
+        problem = str(error).partition("\n")[0]
+    if problem:
+        raise ValueError(
+            f"{name} could not be rebuilt from its name and arguments: {problem}. Register a function that builds it "
+            "as it is now, or keep its tensors alone with torch.save(model.state_dict(), path)"
+        )
 
 
 def _build(name: str, arguments: dict[str, Any]) -> nn.Module:

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 from tqdm.auto import tqdm
 
-from ..checkpoints import is_checkpoint, load_checkpoint, read_checkpoint
+from ..checkpoints import is_checkpoint, load_checkpoint, read_weights
 from ..inference.tiled_runner import eval_mode
 from ..inference.tiling import measure_scale
 from ..registry.metadata import describe_any, name_of, note_weights, spec_of, unwrapped, weights_of
@@ -150,7 +150,7 @@ def _start_from(model: nn.Module, source: Path) -> str:
     if not path.is_file():
         path = next((file for file in shipped_files() if file.stem == str(source)), path)
     if is_checkpoint(path):
-        load_checkpoint(model, read_checkpoint(path), path)
+        load_checkpoint(model, read_weights(path).state, path)
         return f"the checkpoint {path.name}"
     record, state, own = read_record(path), read_state(path), model.state_dict()
     if state.keys() != own.keys() and record.model != name_of(model):
