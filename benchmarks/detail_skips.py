@@ -15,7 +15,6 @@ from diffusers import AutoencoderKL
 
 import lfrestore as lfr
 from lfrestore.data import SceneSettings, add_water, texture_bank
-from lfrestore.data.sources import RenderedSource, SampleSpec
 from lfrestore.models.geodiff import Autoencoder
 from lfrestore.utils.devices import autocast, choose_device
 from lfrestore.utils.random import BatchRandom
@@ -62,8 +61,8 @@ def main() -> None:
 
     print(f"| PSNR/SSIM | {' | '.join(path.name for path in options.scenes)} |")
     report("the VAE alone")
-    order = SampleSpec(lfr.ModelSpec("underwater", scale=1), 32)
-    source = RenderedSource(order, texture_bank(60, options.photos).to(device), SceneSettings(layers=2), "")
+    textures = texture_bank(60, options.photos)
+    source = lfr.data.SyntheticDataset(task="underwater", textures=textures, scenes=SceneSettings(layers=2))
     optimizer = torch.optim.Adam([weight for weight in model.parameters() if weight.requires_grad], 1e-3)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.02, options.steps)
     for step in range(options.steps):

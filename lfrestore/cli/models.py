@@ -17,6 +17,8 @@ def train(
     ] = None,
     reference: Annotated[Path | None, Option(metavar="DIR", help="Targets with the same names as in --data.")] = None,
     model: Model = None,
+    pretrained: Annotated[bool, Option("--pretrained", help="Start from the model's shipped weights.")] = False,
+    weights: Annotated[Path | None, Option(metavar="FILE", help="Start from these weights.")] = None,
     scale: Annotated[int | None, Option(metavar="N", help="In place of the recipe's arguments.scale.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="In place of the recipe's seed.")] = None,
     backbone: Backbone = None,
@@ -29,6 +31,8 @@ def train(
     For several GPUs, start it with `accelerate launch -m lfrestore train ...` or torchrun.
 
     Example: lfrestore train oht_t_x4 -o runs/first minutes=30 photos=my_photos
+
+    To fine-tune: lfrestore train finetune --model oht_t --data my_scenes -o runs/tuned steps=2000
     """
     from .. import training
 
@@ -36,6 +40,8 @@ def train(
         "data": data,
         "reference": reference,
         "model": model,
+        "pretrained": pretrained or None,
+        "weights": weights,
         "arguments.scale": scale,
         "seed": seed,
         "backbone": backbone,

@@ -25,6 +25,14 @@ _DEEPEST, _MOST_NAMED = 6, 8
 
 @dataclass(frozen=True)
 class SceneFile:
+    """Name one scene of a data set.
+
+    Attributes:
+        dataset: the set that it belongs to, such as "HCI_old".
+        name: its file or folder name, without the suffix.
+        path: what `load` reads it from.
+    """
+
     dataset: str
     name: str
     path: Path
@@ -38,11 +46,24 @@ def find_scenes(
     options: ReadOptions | None = None,
     note: Callable[[str], object] = warnings.warn,
 ) -> list[SceneFile]:
-    """The scenes at or below `root`, in a fixed order. A set is the folder that holds a scene.
+    """List the scenes at or below `root`, in a fixed order.
 
-    Of a folder with `test/` and `training/`, only the first of `splits` that it has counts. Of BasicLFSR's generated
-    folders, only that for `scale` and the views of `options` does. A folder in which nothing is found is listed as a
-    scene, so that it fails to load and is not passed over in silence. `note` is told of whatever is passed over.
+    A folder in which nothing is found is listed as a scene, so that loading it fails and is noticed.
+
+    Args:
+        root: a data set's folder, or one scene.
+        splits: where a folder has `test/`, `training/` and the like, only the first of these that it has is searched.
+        scale: picks among the folders that BasicLFSR generates, such as `SR_5x5_4x`.
+        options: how files are read. Its `views` also pick among those folders.
+        note: is called with a sentence about each folder that is skipped.
+
+    Raises:
+        FileNotFoundError: `root` does not exist.
+        ValueError: it holds no scenes.
+
+    Example:
+        >>> [scene.name for scene in find_scenes("datasets/HCI_old")]  # doctest: +SKIP
+        ['buddha', 'monasRoom']
     """
     root = check_source(root).absolute()
     search = _Search([name for split in splits for name in _SPLITS[split]], scale, options or ReadOptions(), note)
@@ -77,7 +98,8 @@ def find_partners(
 
 def is_in_test_split(scene: SceneFile, root: PathLike) -> bool:
     """Tell whether `scene` lies in a test folder below `root`, and not in one that `root` itself names."""
-    folders = scene.path.relative_to(check_source(root).absolute()).parts[:-1]
+    root = check_source(root).absolute()
+    folders = scene.path.relative_to(root).parts[:-1] if scene.path.is_relative_to(root) else ()
     return any(folder.lower() in _SPLITS["test"] for folder in folders)
 
 

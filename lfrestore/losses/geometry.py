@@ -15,7 +15,7 @@ _MATCHING_ROUNDS = 4
 
 
 class TuckerGeometryLoss(nn.Module):
-    """The mean L1 distance between the Tucker cores of like groups of blocks, in a light field and in its target.
+    """Compare the Tucker cores of a light field and of its target, by their mean L1 distance (GeoDiff-LF, Eq. 10).
 
     The target is cut into `block` x `block` pixels through all views, and similar blocks are grouped. Each group is a
     tensor of views x pixels x (channels · blocks). Pixels past the last whole block do not count.
@@ -27,9 +27,13 @@ class TuckerGeometryLoss(nn.Module):
         factors: "shared" projects both tensors on the target's factors. "separate" decomposes each, as the paper
             does, and aligns the signs.
 
-    >>> x = torch.rand(1, 3, 5, 3, 16, 24)
-    >>> TuckerGeometryLoss()(x, x)
-    tensor(0.)
+    Raises:
+        ValueError: a setting is wrong, or the two tensors are not (B, U, V, C, H, W) of one shape.
+
+    Example:
+        >>> x = torch.rand(1, 3, 5, 3, 16, 24)
+        >>> TuckerGeometryLoss()(x, x)
+        tensor(0.)
     """
 
     def __init__(
@@ -43,7 +47,7 @@ class TuckerGeometryLoss(nn.Module):
         self.block, self.group, self.ranks, self.factors = block, group, ranks, factors
 
     def forward(self, output: Tensor, target: Tensor, alpha_bar: float = 1.0) -> Tensor:
-        """The loss is weighted by the square of `alpha_bar`, the share of signal at a diffusion step."""
+        """Compute the loss, weighted by the square of `alpha_bar`, the share of signal at a diffusion step."""
         check_light_field(output, "TuckerGeometryLoss")
         if output.shape != target.shape:
             raise ValueError(

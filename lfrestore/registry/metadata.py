@@ -94,6 +94,12 @@ def weights_of(model: nn.Module) -> WeightsRecord | None:
     return None if origin is None else origin.weights
 
 
+def is_registered(model: nn.Module) -> bool:
+    """Tell whether a model has a name to be built by."""
+    origin = _origin(model)
+    return origin is not None and origin.name is not None
+
+
 def name_of(model: nn.Module) -> str:
     """A model's registered name, or else its class's."""
     origin = _origin(model)

@@ -15,6 +15,8 @@ from ..utils.memory import CPU
 
 
 class DistributedContext:
+    """Hold this process's device and rank, and the collective operations. With one process they do nothing."""
+
     def __init__(self, device: torch.device | str | None) -> None:
         self.device, self.rank, self.count, self._accelerator = choose_device(device), 0, 1, None
         self.on_this_machine = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
@@ -37,21 +39,24 @@ class DistributedContext:
 
     @property
     def is_main(self) -> bool:
+        """Tell whether this is the process that writes the files."""
         return self.rank == 0
 
     @property
     def hardware(self) -> dict[str, Any]:
-        """The device's name, the number of processes, and each one's threads."""
+        """Name the device, the number of processes, and each one's threads."""
         return {"device": device_name(self.device), "processes": self.count, "threads": torch.get_num_threads()}
 
     def averaging_gradients(self, module: nn.Module) -> nn.Module:
+        """Wrap `module` so that its gradients are averaged over the processes."""
         return module if self._accelerator is None else self._accelerator.prepare_model(module)
 
     def total(self, values: torch.Tensor) -> torch.Tensor:
+        """Sum `values` over the processes."""
         return values if self._accelerator is None else self._accelerator.reduce(values, "sum")
 
     def gathered(self, items: list[Any]) -> list[Any]:
-        """Every process's items, in the order of the processes. It waits for them all."""
+        """Wait for every process, and join their items in the order of their ranks."""
         if self._accelerator is None:
             return items
         from accelerate.utils import gather_object

@@ -17,18 +17,37 @@ from ..io.options import ReadOptions
 from ..utils.axes import parse_grid
 from ..utils.paths import PathLike, as_path
 from ..utils.suggest import unknown_name
+from .degradation_values import degradation_values
 
 SHIPPED_RECIPES = Path(__file__).with_name("recipes")
 RENDERED = Path("rendered")
+# These two mean other optimisers than they do in timm, from which every other name comes.
+OWN_OPTIMIZERS = {"muon": "nmuon", "adam": "adamw"}
 
 _DEFAULT_STEPS = 10_000
 _NAME_OR_PATH_KEYS = ("model", "backbone")
-_PATH_KEYS = ("model", "backbone", "start_from", "photos", "data", "reference", "validation", "validation_reference")
+_PATH_KEYS = (
+    "model",
+    "backbone",
+    "start_from",
+    "weights",
+    "photos",
+    "data",
+    "reference",
+    "validation",
+    "validation_reference",
+)
 
 
 @dataclass(frozen=True)
 class Source:
-    """One entry of a mix of data."""
+    """Name one entry of a mix of data.
+
+    Attributes:
+        path: a folder of light fields, or "rendered".
+        reference: a folder of targets with the same names.
+        share: how often a step takes this entry, relative to the others.
+    """
 
     path: Path
     reference: Path | None = None
@@ -37,7 +56,12 @@ class Source:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Each field is a key of a recipe file; docs/training.md explains them."""
+    """Hold every setting of a training run. Each field is a key of a recipe file, as the manual's Training page lists.
+
+    Example:
+        >>> Recipe(model="oht_t", steps=2000, schedule="cosine").batch
+        8
+    """
 
     __pydantic_config__ = pydantic.ConfigDict(allow_inf_nan=False)
 
@@ -53,7 +77,7 @@ class Recipe:
     photos: Path | None = None
     textures: PositiveInt = 40
     texture_side: PositiveInt = SIDE
-    optimizer: Literal["muon", "adam"] = "muon"
+    optimizer: str = "muon"
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.05
     seed: NonNegativeInt = 0
@@ -63,7 +87,7 @@ class Recipe:
     reading: ReadOptions = field(default_factory=ReadOptions)
     reverse_views: bool = True
     accumulate: PositiveInt = 1
-    schedule: Literal["linear", "step", "constant"] = "linear"
+    schedule: Literal["linear", "cosine", "step", "constant"] = "linear"
     step_epochs: PositiveFloat = 15
     step_factor: PositiveFloat = 0.5
     warm_up: NonNegativeInt = 100
@@ -79,15 +103,20 @@ class Recipe:
     pool: NonNegativeInt = 0
     reuse: PositiveFloat = 8
     missing_views: Annotated[float, pydantic.Field(ge=0, le=1)] = 0
-    degradation: Literal["task", "camera"] = "task"
+    degradation: Literal["task", "camera", "inherited"] | list[dict[str, Any]] = "task"
     loss: Literal["l1", "rmse"] | None = None
+    pretrained: bool = False
+    weights: Path | None = None
+    workers: NonNegativeInt = 0
 
     def __post_init__(self) -> None:
         for key in _NAME_OR_PATH_KEYS:
             object.__setattr__(self, key, _as_text(getattr(self, key)))
+        object.__setattr__(self, "degradation", degradation_values(self.degradation))
 
     @property
     def sources(self) -> list[Source]:
+        """List the entries of `data`, which may be one."""
         return self.data if isinstance(self.data, list) else [Source(self.data, self.reference)]
 
 
@@ -95,7 +124,10 @@ _ADAPTER = pydantic.TypeAdapter(Recipe)
 
 
 def checked_recipe(values: dict[str, Any]) -> Recipe:
+    """Make a recipe from its keys and values, or raise a `ValueError` that names the wrong key."""
     _check_keys(values, Recipe)
+    if "degradation" in values:
+        values = values | {"degradation": degradation_values(values["degradation"])}
     values = values | {key: _as_text(values[key]) for key in _NAME_OR_PATH_KEYS if key in values}
     _check_keys(values.get("scenes"), SceneSettings)
     _check_keys(values.get("reading"), ReadOptions)
@@ -118,26 +150,29 @@ def checked_recipe(values: dict[str, Any]) -> Recipe:
         raise ValueError("recipe keys grids and data: expected at least one entry, as in {5x5: 1}")
     if recipe.reference is not None and (isinstance(recipe.data, list) or recipe.data == RENDERED):
         raise ValueError("recipe key reference: it goes with one folder as data; in a mix, each entry has its own")
-    for key, instead in (("backbone", "backbone"), ("weights", "start_from")):
+    for key, instead in (("backbone", "backbone"), ("pretrained", "pretrained"), ("weights", "start_from= or weights")):
         if key in recipe.arguments:
             raise ValueError(f"recipe key arguments.{key}: it is no argument of a model; use {instead}= in its place")
     if recipe.reading.views is not None:
         raise ValueError("recipe key reading.views: choose the views with grids, as in {5x5: 1}")
+    if recipe.optimizer not in OWN_OPTIMIZERS:
+        _check_optimizer(recipe.optimizer)
     return recipe
 
 
 def with_budget(recipe: Recipe) -> Recipe:
+    """Give a recipe that has no budget the default number of steps."""
     has_one = recipe.steps or recipe.minutes or recipe.epochs
     return recipe if has_one else checked_recipe(recipe_values(recipe) | {"steps": _DEFAULT_STEPS})
 
 
 def recipe_values(recipe: Recipe) -> dict[str, Any]:
-    """The recipe as JSON values."""
+    """Return the recipe as JSON values."""
     return _ADAPTER.dump_python(recipe, mode="json")
 
 
 def shareable_values(recipe: Recipe) -> dict[str, Any]:
-    """The same with each path cut to its last part, since weights files are passed around."""
+    """Return the same with each path cut to its last part, since weights files are passed around."""
 
     def cut(values: dict[str, Any]) -> dict[str, Any]:
         paths = {key: value for key, value in values.items() if key in (*_PATH_KEYS, "path") and value}
@@ -147,7 +182,19 @@ def shareable_values(recipe: Recipe) -> dict[str, Any]:
 
 
 def load_recipe(source: PathLike, overrides: Sequence[str] = ()) -> Recipe:
-    """Read a YAML file, or a shipped recipe by name, and apply overrides such as "scenes.layers=3"."""
+    """Read a recipe.
+
+    Args:
+        source: a YAML file, or a shipped recipe's name.
+        overrides: changes, each written as "key=value" or "section.key=value".
+
+    Raises:
+        ValueError: there is no such recipe, or a key or value is wrong.
+
+    Example:
+        >>> load_recipe("oht_t_x4", ["scenes.layers=3"]).scenes.layers
+        3
+    """
     path = as_path(source)
     if not path.is_file():
         shipped = {file.stem: file for file in SHIPPED_RECIPES.glob("*.yaml")}
@@ -169,6 +216,15 @@ def load_recipe(source: PathLike, overrides: Sequence[str] = ()) -> Recipe:
         is_path = dotted in _PATH_KEYS and not re.fullmatch(r"null|~|\[.*\]|", text)
         section[key] = text if is_path else _parsed(text, override)
     return checked_recipe(values)
+
+
+def _check_optimizer(name: str) -> None:
+    from timm.optim import get_optimizer_info, list_optimizers  # Takes seconds to import.
+
+    if name not in (names := list_optimizers()):
+        raise unknown_name("optimizer", name, map(str, names))
+    if get_optimizer_info(name).second_order:
+        raise ValueError(f"the optimizer {name} needs second derivatives, which train does not compute; choose another")
 
 
 def _as_text(value: Any) -> Any:

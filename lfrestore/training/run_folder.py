@@ -1,11 +1,9 @@
 """A run's files: its recipe, checkpoints, weights and logs."""
 
-import csv
 import os
-import re
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -14,26 +12,36 @@ from typing import Any
 import filelock
 import torch
 import yaml
-from torch import Tensor
 
 from ..utils.paths import STAGING_PREFIX, as_path, atomic_file, check_writable, staging_folder
+from ..weights import WeightsRecord, record_metadata
 from .recipe import Recipe, recipe_values
+from .settings import Settings
 
 FORMAT_VERSION = 1
 
-_COLUMNS = ["step", "seconds", "learning_rate", "loss"]
 _BUDGET_KEYS = {"steps", "minutes", "epochs"}
 # These may change between the starts of one run, the last few only while it is unfinished.
-_FREE_KEYS = {"batch", "accumulate", "compile", "validate_every", "checkpoint_seconds", "licence", "backbone"}
+_FREE_KEYS = {
+    "batch",
+    "accumulate",
+    "compile",
+    "validate_every",
+    "checkpoint_seconds",
+    "licence",
+    "backbone",
+    "workers",
+}
 _REMEDY_KEYS = {"learning_rate", "clip", "validation", "validation_reference"}
 
 
 @dataclass
 class Progress:
-    """With the recipe's seed, `steps` is also the state of every random number, and with `seconds` the schedule's.
+    """Count what a run has done so far.
 
+    Every random number follows from the seed and `steps`, and the learning rate from `steps` and `seconds`.
     `fits` has the mean absolute error and the loss on fixed training patches, at the start and at each validation.
-    `training_time` is as in a `WeightsRecord`.
+    `training_time` is as in a `WeightsRecord`, and begins with that of the weights that the run started from.
     """
 
     steps: int = 0
@@ -44,37 +52,45 @@ class Progress:
     training_time: list[dict[str, Any]] = field(default_factory=list)
 
     def add_time(self, seconds: float, hardware: dict[str, Any]) -> None:
+        """Count `seconds` of training on this `hardware`."""
         if not self.training_time and self.seconds:  # From a checkpoint that did not say.
             self.training_time.append({"device": "not recorded", "seconds": self.seconds})
         if not self.training_time or not hardware.items() <= self.training_time[-1].items():
             self.training_time.append(hardware | {"seconds": 0.0})
-        self.training_time[-1]["seconds"] += seconds
+        self.training_time[-1]["seconds"] = self.training_time[-1].get("seconds", 0) + seconds
         self.seconds += seconds
 
 
 class RunFolder:
+    """Read and write the files of the run at `path`."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.recipe, self.log = path / "recipe.yaml", path / "log.csv"
         self.last, self.best = path / "last.safetensors", path / "best.safetensors"
         self.checkpoint, self.previous = path / "checkpoint.pt", path / "checkpoint.previous.pt"
         self.curves = path / "tensorboard"
-        self.loss_settings: Callable[[], dict[str, str]] = dict
+        self.settings = Settings({}, torch.nn.Module())
         self._as_found = self._stamp()
 
     def _stamp(self) -> int | None:
         return self.checkpoint.stat().st_mtime_ns if self.checkpoint.exists() else None
 
+    @property
+    def newest(self) -> Path | None:
+        """Find the newest checkpoint, if there is one."""
+        return next((path for path in (self.checkpoint, self.previous) if path.exists()), None)
+
     def saved_state(self, overwrite: bool) -> dict[str, Any] | None:
-        """The checkpoint to resume from, or None to start afresh. It changes nothing in the folder."""
-        newest = next((path for path in (self.checkpoint, self.previous) if path.exists()), None)
+        """Read the checkpoint to resume from, or return None to start afresh. It changes nothing in the folder."""
+        newest = self.newest
         check_writable(self.path, overwrite or newest is not None)
         if self.path.is_file():
             raise FileExistsError(f"{self.path} is a file, not a folder; choose another path")
         return None if overwrite or newest is None else self._read(newest)
 
     def changed_keys(self, saved: dict[str, Any], identity: dict[str, Any], goes_on: bool = True) -> list[str]:
-        """The keys in which `identity` may differ from the `saved` run's and does. Any other difference is an error."""
+        """List the keys that a resumed run has changed and may change. Any other change is an error."""
 
         def same(old: Any, new: Any) -> bool:
             paths = isinstance(old, str) and isinstance(new, str)
@@ -91,14 +107,14 @@ class RunFolder:
         for key in changed:
             if key not in _BUDGET_KEYS | _FREE_KEYS | (_REMEDY_KEYS if goes_on else set()):
                 raise refusal(key, repr(stored[key]), repr(identity[key]))
-        for key, value in self.loss_settings().items():
+        for key, value in self.settings.unchanged().items():
             if (old := saved.get("loss_settings", {}).get(key, value)) != value:
                 raise refusal(key, old, value)
         return [key for key in changed if key in _REMEDY_KEYS]
 
     @contextmanager
-    def taken(self, resuming: bool) -> Iterator[None]:
-        """Hold the folder, less what a killed process left and, unless `resuming`, an earlier run. Other files stay."""
+    def locked(self, resuming: bool) -> Iterator[None]:
+        """Lock the folder. Delete what a killed process left and, unless `resuming`, an earlier run's files."""
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".lock")
         try:
@@ -118,9 +134,12 @@ class RunFolder:
         finally:
             lock.release()
 
-    def write_checkpoint(self, identity: dict[str, Any], progress: Progress, learner: dict[str, Any]) -> None:
+    def write_checkpoint(
+        self, identity: dict[str, Any], progress: Progress, learner: dict[str, Any], record: WeightsRecord
+    ) -> None:
+        """Write a checkpoint, and keep the one before it. `learner` is a `TrainState`'s state dict."""
         state = {"format_version": FORMAT_VERSION, "recipe": identity, "progress": asdict(progress), "learner": learner}
-        state["loss_settings"] = self.loss_settings()
+        state |= {"loss_settings": self.settings.unchanged(), "record": record_metadata(record)}
         with staging_folder(self.path) as staging:
             with (staging / self.checkpoint.name).open("wb") as file:
                 torch.save(state, file)
@@ -130,24 +149,11 @@ class RunFolder:
                 self.checkpoint.replace(self.previous)
             (staging / self.checkpoint.name).replace(self.checkpoint)
 
-    def write_recipe(self, values: dict[str, Any]) -> None:
+    def write_recipe(self, values: dict[str, Any], notes: dict[str, Any]) -> None:
+        """Write `recipe.yaml`, with `notes` that are no recipe keys as comments."""
+        text, comments = (yaml.safe_dump(each, sort_keys=False, allow_unicode=True) for each in (values, notes))
         with atomic_file(self.recipe, overwrite=True) as temporary:
-            temporary.write_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), "utf-8")
-
-    @contextmanager
-    def logs(self, steps: int) -> Iterator["Logs"]:
-        """Both logs, without the steps after `steps`, which a killed run logged and will now take again."""
-        from torch.utils.tensorboard import SummaryWriter
-
-        rows = re.findall(rb"(?m)^((\d+),.*\n)", self.log.read_bytes() if self.log.exists() else b"")
-        kept = [row for row, step in rows if int(step) <= steps]
-        with atomic_file(self.log, overwrite=True) as temporary:
-            temporary.write_bytes(b"".join([f"{','.join(_COLUMNS)}\r\n".encode(), *kept]))
-        with (
-            self.log.open("a", newline="", buffering=1) as file,
-            SummaryWriter(self.curves, purge_step=steps + 1, flush_secs=20) as curves,
-        ):
-            yield Logs(csv.writer(file), curves)
+            temporary.write_text(text + "".join(f"# {line}\n" for line in comments.splitlines() if notes), "utf-8")
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:
@@ -169,19 +175,3 @@ class RunFolder:
         if version > FORMAT_VERSION:
             raise ValueError(f"{path} has format version {version}, newer than this lfrestore's; upgrade lfrestore")
         return state
-
-
-@dataclass(frozen=True)
-class Logs:
-    table: Any
-    curves: Any
-
-    def step(self, progress: Progress, learning_rate: float, loss: float) -> None:
-        self.table.writerow([progress.steps, f"{progress.seconds:.2f}", f"{learning_rate:.3g}", f"{loss:.6g}"])
-        self.curves.add_scalar("training/loss", loss, progress.steps)
-        self.curves.add_scalar("training/learning_rate", learning_rate, progress.steps)
-
-    def validation(self, steps: int, scores: dict[str, float], picture: Tensor) -> None:
-        for name, value in scores.items():
-            self.curves.add_scalar(f"validation/{name}", value, steps)
-        self.curves.add_image("validation/centre view", picture, steps)

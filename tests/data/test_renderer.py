@@ -5,9 +5,7 @@ from PIL import Image
 from scipy import ndimage
 
 from lfrestore import ops
-from lfrestore.data import SceneSettings, render_scenes, texture_bank
-from lfrestore.data.sources import RenderedSource, SampleSpec
-from lfrestore.registry.spec import ModelSpec
+from lfrestore.data import SceneSettings, SyntheticDataset, render_scenes, texture_bank
 from lfrestore.utils.random import BatchRandom
 
 
@@ -64,8 +62,8 @@ def test_photographs_become_textures(tmp_path):
 
 
 def test_batches_keep_disparity_true_when_they_reverse_the_views(textures):
-    source = RenderedSource(
-        SampleSpec(ModelSpec("disparity"), 40), textures, SceneSettings(layers=1, disparity=(3, 3)), ""
+    source = SyntheticDataset(
+        task="disparity", patch=40, textures=textures, scenes=SceneSettings(layers=1, disparity=(3, 3))
     )
     views, truth = source.fetch(BatchRandom(0, 6, textures.device), (3, 4))()
     agreement = [ops.occlusion_maps(views, sign * truth).mean((1, 2, 3, 4, 5)) for sign in (1, -1)]

@@ -18,11 +18,11 @@ EXAMPLE = Path(__file__).parents[2] / "examples/my_net.py"
 
 
 def batches(spec, scratch, steps=1, **settings):
-    feed = BatchLoader(Recipe(**settings), spec, DistributedContext("cpu"), scratch)
-    drawn = feed.steps(0)
+    loader = BatchLoader(Recipe(**settings), spec, DistributedContext("cpu"), scratch)
+    drawn = loader.steps(0)
     result = [torch.cat(part) for part in zip(*(next(drawn)[0] for _ in range(steps)), strict=True)]
     drawn.close()
-    feed.store.close()
+    loader.close()
     return result
 
 
@@ -140,10 +140,10 @@ def test_scenes_with_too_few_views_are_drawn_by_their_area_and_named(tmp_path):
         lfr.save(torch.full((*grid, 3, 8, 10), level), tmp_path / f"d/{level}.npy")
     recipe = Recipe(data=tmp_path / "d", grids={"3x5": 1}, patch=4, batch=1, accumulate=2)
     with pytest.warns(UserWarning, match="3 of 4 scenes have fewer views"):
-        feed = BatchLoader(recipe, lfr.ModelSpec(scale=2, color="rgb"), DistributedContext("cpu"), tmp_path)
-    with closing(feed.steps(0)) as steps:
+        loader = BatchLoader(recipe, lfr.ModelSpec(scale=2, color="rgb"), DistributedContext("cpu"), tmp_path)
+    with closing(loader.steps(0)) as steps:
         drawn = [[target for _, target in next(steps)] for _ in range(200)]
     assert all(first.shape == second.shape for first, second in drawn)
     counts = Counter((round(x.mean().item(), 1), tuple(x.shape[1:3])) for x, _ in drawn)
     assert counts.keys() == (held | {0.8: (1, 5)}).items() and all(30 < count < 70 for count in counts.values())
-    assert "4 light fields in d (3 with fewer views)" in feed.description
+    assert "4 light fields in d (3 with fewer views)" in loader.description

@@ -39,8 +39,8 @@ def test_pooled_batches_follow_from_the_step_alone(task, tmp_path):
     recipe = Recipe(batch=2, patch=8, textures=2, grids={"3x3": 1, "2x3": 1}, pool=6, reuse=2, missing_views=0.5)
 
     def batches(first):
-        feed = BatchLoader(recipe, lfr.ModelSpec(task, scale=1), DistributedContext(CPU), tmp_path)
-        return list(islice(feed.steps(first), 10 - first))
+        loader = BatchLoader(recipe, lfr.ModelSpec(task, scale=1), DistributedContext(CPU), tmp_path)
+        return list(islice(loader.steps(first), 10 - first))
 
     torch.testing.assert_close(batches(7), batches(0)[7:], atol=0, rtol=0)
 
@@ -48,8 +48,8 @@ def test_pooled_batches_follow_from_the_step_alone(task, tmp_path):
 def test_a_pooled_scene_keeps_its_disparity_under_every_flip(tmp_path):
     settings = lfr.data.SceneSettings(layers=1, disparity=(2, 2))
     recipe = Recipe(batch=4, patch=32, textures=2, grids={"2x2": 1}, pool=4, scenes=settings)
-    feed = BatchLoader(recipe, lfr.ModelSpec("disparity", scale=1), DistributedContext(CPU), tmp_path)
-    for ((views, disparity),) in islice(feed.steps(0), 12):
+    loader = BatchLoader(recipe, lfr.ModelSpec("disparity", scale=1), DistributedContext(CPU), tmp_path)
+    for ((views, disparity),) in islice(loader.steps(0), 12):
         right, wrong = (
             ops.warp_to_center(views, d)[..., 4:-4, 4:-4].std((1, 2)).mean() for d in (disparity, -disparity)
         )

@@ -257,7 +257,7 @@ def test_test_scenes_pick_the_best_weights_only_when_they_are_named(tmp_path):
 def test_several_processes_on_a_mac_use_the_cpu_and_end_their_group_at_exit(tmp_path):
     (tmp_path / "script.py").write_text(
         "import atexit, os, torch\n"
-        "from lfrestore.training import processes\n"
+        "from lfrestore.training import distributed as processes\n"
         "atexit.register(lambda: os._exit(3) if torch.distributed.is_initialized() else None)\n"
         "processes.choose_device = lambda _: torch.device('mps')\n"
         "for _ in range(2):\n"

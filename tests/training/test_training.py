@@ -73,7 +73,9 @@ def test_shipped_recipes_run(tmp_path, path, monkeypatch):
     lfr.save(torch.rand(5, 5, 3, 24, 28), "datasets/Set/training/scene.mat")
     recipe = load_recipe(path.stem, ["steps=1", "batch=2", "accumulate=1", "patch=6", "textures=1", "scenes.layers=2"])
     tmp_path /= "run"
-    lfr.train(recipe.model or "small_net", recipe=recipe, out=tmp_path, device="cpu")
+    lfr.train(
+        recipe.model or ("oht_t" if recipe.pretrained else "small_net"), recipe=recipe, out=tmp_path, device="cpu"
+    )
     assert read_record(tmp_path / "last.safetensors").recipe["scenes"]["layers"] == 2
     assert losses(tmp_path).isfinite().all()
 
@@ -96,7 +98,7 @@ def test_a_run_starts_from_weights_of_another_scale(tmp_path):
         ("batch=0", "greater than 0"),
         ("data=[{path: a, shar: 2}]", "did you mean 'share'"),
         ("data=[{path: a, share: -1}]", r"recipe key data\.0\.share"),
-        ("optimizer=sgd", "'muon' or 'adam'"),
+        ("optimizer=lyon", "did you mean 'lion'"),
         ("epochs=.inf", "finite"),
         ("batch", "key=value"),
         ("grids={5x5", "not valid YAML"),

@@ -13,7 +13,7 @@ _MOST_AT_ONCE = 64
 
 
 class ScenePool:
-    """The newest `size` scenes of an endless series, which gains `rate` scenes a step.
+    """Hold the newest `size` scenes of an endless series, which gains `rate` scenes a step.
 
     `render(first, count)` gives scenes of the series by number, so the pool's content follows from the step alone.
     """
@@ -25,10 +25,10 @@ class ScenePool:
         self.rendered = 0
         self.stored: list[Tensor] = []
 
-    def draw(self, step: int, dice: BatchRandom, symmetry: int) -> Scenes:
-        """Draw one scene for each row of `dice`, under one of the eight `symmetry`s. Steps must not go back."""
+    def draw(self, step: int, random: BatchRandom, symmetry: int) -> Scenes:
+        """Draw one scene for each row of `random`, under one of the eight `symmetry`s. Steps must not go back."""
         self._renew(self.size + int(step * self.rate / self.chunk) * self.chunk)
-        slots = dice.uniform(0, self.size).long().clamp(max=self.size - 1)
+        slots = random.uniform(0, self.size).long().clamp(max=self.size - 1)
         views, disparity = (transform(x[slots], symmetry) for x in self.stored)
         return Scenes(views.to(torch.float32, memory_format=torch.contiguous_format), disparity[:, :, :, 0].float())
 

@@ -18,7 +18,7 @@ from .textures import texture_bank
 
 @dataclass(frozen=True)
 class SceneSettings:
-    """What scenes hold.
+    """Say what rendered scenes hold.
 
     Attributes:
         layers: the background and the shapes in front of it.
@@ -46,14 +46,19 @@ class SceneSettings:
 
 
 class Scenes(NamedTuple):
-    """`views` is (B, U, V, C, H, W) in [0, 1], and `disparity` is (B, U, V, H, W): that of every view."""
+    """Hold a batch of rendered scenes.
+
+    Attributes:
+        views: (B, U, V, C, H, W), in [0, 1].
+        disparity: (B, U, V, H, W), for every view.
+    """
 
     views: Tensor
     disparity: Tensor
 
     @property
     def center_disparity(self) -> Tensor:
-        """(B, H, W), as the ops take it."""
+        """Return the centre view's (B, H, W) disparity, as the ops take it."""
         return self.disparity[:, self.disparity.shape[1] // 2, self.disparity.shape[2] // 2]
 
 
@@ -68,13 +73,22 @@ def render_scenes(
     luma: bool = False,
     device: torch.device | str | None = None,
 ) -> Scenes:
-    """Render `count` scenes of `grid` views, each of `size` pixels, in RGB or as `luma`.
+    """Render a batch of synthetic light fields, with exact disparity.
 
-    `textures` is a `texture_bank`; by default one is drawn from `seed`. The device defaults to the textures'.
+    Args:
+        count: the number of scenes.
+        grid: the views, as (U, V).
+        size: each view's (H, W).
+        seed: picks the scenes, alike on every device.
+        textures: a `texture_bank`. By default one is drawn from `seed`.
+        settings: what the scenes hold.
+        luma: render BT.601 luma in place of RGB.
+        device: by default the textures'.
 
-    >>> scenes = render_scenes(2, (3, 5), (24, 32), textures=texture_bank(2))
-    >>> scenes.views.shape, scenes.disparity.shape
-    (torch.Size([2, 3, 5, 3, 24, 32]), torch.Size([2, 3, 5, 24, 32]))
+    Example:
+        >>> scenes = render_scenes(2, (3, 5), (24, 32), textures=texture_bank(2))
+        >>> scenes.views.shape, scenes.disparity.shape
+        (torch.Size([2, 3, 5, 3, 24, 32]), torch.Size([2, 3, 5, 24, 32]))
     """
     textures = (texture_bank(10, seed=seed) if textures is None else textures).to(device)
     return render(BatchRandom(seed, count, textures.device), grid, size, textures, settings or SceneSettings(), luma)
@@ -82,20 +96,20 @@ def render_scenes(
 
 @torch.no_grad()
 def render(
-    dice: BatchRandom,
+    random: BatchRandom,
     grid: tuple[int, int],
     size: tuple[int, int],
     textures: Tensor,
     settings: SceneSettings,
     luma: bool,
 ) -> Scenes:
-    """The scenes that `dice` stands for."""
-    paintings = paint(dice.split(settings.layers), textures, size, luma, settings.faint)
+    """Render one scene for each row of `random`."""
+    paintings = paint(random.split(settings.layers), textures, size, luma, settings.faint)
     paintings = paintings.unflatten(0, (-1, settings.layers)).transpose(0, 1)
-    surfaces = _surfaces(dice, size, settings).transpose(0, 1)
-    step_y, step_x = _camera_positions(dice, grid, settings.camera_jitter)
-    ys = torch.arange(size[0], device=dice.device)[:, None] - (size[0] - 1) / 2
-    xs = torch.arange(size[1], device=dice.device) - (size[1] - 1) / 2
+    surfaces = _surfaces(random, size, settings).transpose(0, 1)
+    step_y, step_x = _camera_positions(random, grid, settings.camera_jitter)
+    ys = torch.arange(size[0], device=random.device)[:, None] - (size[0] - 1) / 2
+    xs = torch.arange(size[1], device=random.device) - (size[1] - 1) / 2
     positions = torch.stack(torch.broadcast_tensors(xs * (2 / size[1]), ys * (2 / size[0])), -1)
     steps = torch.stack([step_x * (2 / size[1]), step_y * (2 / size[0])], -1)
 
@@ -109,10 +123,10 @@ def render(
         seen = torch.addcmul(positions, disparity[..., None], steps).flatten(1, 2)
         sampled = F.grid_sample(painting, seen, padding_mode="reflection", align_corners=False)
         sampled = sampled.unflatten(2, (-1, size[0]))
-        shine = (dice.normal(2) * dice.uniform(0, 1, 1) ** 2 * settings.lighting).T[..., None, None, None]
+        shine = (random.normal(2) * random.uniform(0, 1, 1) ** 2 * settings.lighting).T[..., None, None, None]
         color = sampled[:, :-1] * (1 + shine[0] * step_y + shine[1] * step_x)[:, None]
         if settings.glossy:
-            color += _highlight(dice, settings.glossy, offset, (ys, xs), (step_y, step_x))[:, None]
+            color += _highlight(random, settings.glossy, offset, (ys, xs), (step_y, step_x))[:, None]
         if layer == 0:
             views, nearest = color, disparity
             continue
@@ -127,45 +141,45 @@ def render(
     return Scenes(views, nearest.unflatten(1, grid))
 
 
-def _surfaces(dice: BatchRandom, size: tuple[int, int], settings: SceneSettings) -> Tensor:
+def _surfaces(random: BatchRandom, size: tuple[int, int], settings: SceneSettings) -> Tensor:
     """(B, layers, 5): the disparity at the frame's middle, far to near, then its factors of y, x, y² and x²."""
     low, high = settings.disparity
-    limit = low * (high / low) ** (dice.uniform(0, 1, 1) ** 2)
-    offset = dice.uniform(-1, 1, settings.layers).sort(1).values
+    limit = low * (high / low) ** (random.uniform(0, 1, 1) ** 2)
+    offset = random.uniform(-1, 1, settings.layers).sort(1).values
     # Some scenes are shallow, wherever they lie in the range.
-    offset = offset.lerp(offset.mean(1, keepdim=True), dice.uniform(-1, 1, 1).clamp(min=0))
+    offset = offset.lerp(offset.mean(1, keepdim=True), random.uniform(-1, 1, 1).clamp(min=0))
     # The slant uses some of the room that the offset leaves, so the limit holds in the frame's corners too.
-    room = (1 - offset.abs()) * dice.uniform(0, 1, settings.layers) ** 2
-    slants = [dice.uniform(-1, 1, settings.layers) * room / max(length, 32) for length in size]
+    room = (1 - offset.abs()) * random.uniform(0, 1, settings.layers) ** 2
+    slants = [random.uniform(-1, 1, settings.layers) * room / max(length, 32) for length in size]
     # A steeper surface would turn its back on the outer views of a wide grid.
     slants = [(slant * limit).clamp(-0.03, 0.03) for slant in slants]
     bends = [torch.zeros_like(offset)] * 2
     if settings.curved:
-        left = (1 - offset.abs() - room) * limit * dice.chance(settings.curved, settings.layers)
+        left = (1 - offset.abs() - room) * limit * random.chance(settings.curved, settings.layers)
         bends = [
-            dice.uniform(-1, 1, settings.layers) * (2 * left / length**2).clamp(max=0.03 / length) for length in size
+            random.uniform(-1, 1, settings.layers) * (2 * left / length**2).clamp(max=0.03 / length) for length in size
         ]
     return torch.stack([offset * limit, *slants, *bends], -1)
 
 
 def _highlight(
-    dice: BatchRandom, share: float, disparity: Tensor, pixels: tuple[Tensor, Tensor], steps: tuple[Tensor, Tensor]
+    random: BatchRandom, share: float, disparity: Tensor, pixels: tuple[Tensor, Tensor], steps: tuple[Tensor, Tensor]
 ) -> Tensor:
     """(B, U·V, H, W): a soft spot of light, at another disparity than the surface that shows it."""
     shape = disparity.shape[1:]
-    apparent = disparity + 0.4 * dice.normal(*shape)
-    glow = dice.uniform(0, 0.7, *shape) ** 2 * dice.chance(share, *shape)
-    radius = dice.log_uniform(1.5, 16, *shape)
+    apparent = disparity + 0.4 * random.normal(*shape)
+    glow = random.uniform(0, 0.7, *shape) ** 2 * random.chance(share, *shape)
+    radius = random.log_uniform(1.5, 16, *shape)
     for along, step in zip(pixels, steps, strict=True):
-        distance = along + apparent * step - dice.uniform(-0.5, 0.5, *shape) * len(along)
-        glow = glow * (-0.5 * (distance / (radius * dice.log_uniform(0.5, 2, *shape))) ** 2).clamp(min=-20).exp()
+        distance = along + apparent * step - random.uniform(-0.5, 0.5, *shape) * len(along)
+        glow = glow * (-0.5 * (distance / (radius * random.log_uniform(0.5, 2, *shape))) ** 2).clamp(min=-20).exp()
     return glow
 
 
-def _camera_positions(dice: BatchRandom, grid: tuple[int, int], jitter: float) -> tuple[Tensor, Tensor]:
+def _camera_positions(random: BatchRandom, grid: tuple[int, int], jitter: float) -> tuple[Tensor, Tensor]:
     """Each view's distance from the centre view, down and across, as (B, U·V, 1, 1)."""
-    steps = torch.stack(torch.meshgrid(*(torch.arange(n, device=dice.device) - n // 2 for n in grid), indexing="ij"))
-    errors = dice.normal(2, *grid).transpose(0, 1) * dice.uniform(-jitter, jitter, 1, 1).clamp(min=0)
+    steps = torch.stack(torch.meshgrid(*(torch.arange(n, device=random.device) - n // 2 for n in grid), indexing="ij"))
+    errors = random.normal(2, *grid).transpose(0, 1) * random.uniform(-jitter, jitter, 1, 1).clamp(min=0)
     errors[..., grid[0] // 2, grid[1] // 2] = 0
     down, across = (steps[:, None] + errors).flatten(2)[..., None, None]
     return down, across

@@ -19,13 +19,20 @@ _FONTS = [cv2.FONT_HERSHEY_SIMPLEX, cv2.FONT_HERSHEY_DUPLEX, cv2.FONT_HERSHEY_CO
 
 
 def texture_bank(count: int = 16, photos: PathLike | None = None, seed: int = 0, side: int = SIDE) -> Tensor:
-    """(count, 3, side, side) RGB textures: dead leaves, text, patterns and strokes.
+    """Draw RGB textures for the renderer, as (count, 3, side, side): dead leaves, text, patterns and strokes.
 
-    With a folder of `photos`, six in ten are crops of the images in it or below it, at several scales. A smaller `side`
-    shows the same pictures from farther away.
+    Args:
+        count: the number of textures.
+        photos: a folder of images, searched at any depth. Six textures in ten are then crops of them.
+        seed: picks the textures.
+        side: in pixels. A smaller one shows the same pictures from farther away.
 
-    >>> texture_bank(2).shape
-    torch.Size([2, 3, 384, 384])
+    Raises:
+        FileNotFoundError: `photos` holds no images.
+
+    Example:
+        >>> texture_bank(2).shape
+        torch.Size([2, 3, 384, 384])
     """
     rng = np.random.default_rng(seed)
     paths = [] if photos is None else find_images(photos)

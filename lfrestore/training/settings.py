@@ -1,7 +1,9 @@
-"""The settings of a caller's loss, by which a run knows whether it is resumed with the same one."""
+"""The settings of a caller's loss and degradation, by which a run knows whether it is resumed with the same ones."""
 
+import ast
 import hashlib
 import inspect
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -17,32 +19,55 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..degradations import Degradation
 from ..registry.metadata import unwrapped
+from .objective import own_parameters
 
 _DEEPEST = 8
+_WORD = r"[A-Za-z_-]{0,16}\d{0,2}[A-Za-z]?"
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 _LIBRARIES = [*(Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib")), Path(__file__).parents[1]]
 
 
-class LossSettings:
-    """The numbers, text, tensors and code that a loss holds, each as text under a name such as `loss.weight`.
+class Settings:
+    """Read the numbers, text, tensors and code that named `objects` hold, each as text under a name like `loss.weight`.
 
-    The `model` is left out, where the loss refers to it.
+    The `model` is left out where they refer to it, and so are the parameters that are trained.
     """
 
-    def __init__(self, loss: object, model: nn.Module) -> None:
-        self._loss, self._model = loss, model
+    def __init__(self, objects: Mapping[str, object], model: nn.Module) -> None:
+        self._objects, self._model = {name: each for name, each in objects.items() if each is not None}, model
         self._settings = self._read()
 
     def unchanged(self) -> dict[str, str]:
-        """Give those that still have their first values. The others are state, such as a count of calls."""
+        """Return the settings that still have their first values. The others are state, such as a count of calls."""
         now = self._read()
         self._settings = {name: value for name, value in self._settings.items() if now.get(name) == value}
         return self._settings
 
+    def shareable(self, root: str) -> dict[str, Any]:
+        """Return the settings of the object named `root` that are numbers or single words, for a weights file."""
+        found = {}
+        for name, text in self._settings.items():
+            if name.startswith(f"{root}.") and " " not in name:
+                with suppress(ValueError, SyntaxError):  # The names of types are no literals.
+                    if is_shareable(value := ast.literal_eval(text)):
+                        found[name.removeprefix(f"{root}.")] = value
+        return found
+
     def _read(self) -> dict[str, str]:
-        seen = {id(part): part for part in (*self._model.modules(), *self._model.parameters())}
-        return {} if self._loss is None else dict(_describe(self._loss, "loss", set(), seen, 0))
+        seen: dict[int, object] = {id(part): part for part in (*self._model.modules(), *self._model.parameters())}
+        seen |= {id(weight): weight for each in self._objects.values() for weight in own_parameters(each, self._model)}
+        return {
+            key: text for name, each in self._objects.items() for key, text in _describe(each, name, set(), seen, 0)
+        }
+
+
+def is_shareable(value: object) -> bool:
+    """Tell whether a setting may go into a file that is passed around. Longer text could be a path or a password."""
+    if isinstance(value, list | tuple):
+        return all(map(is_shareable, value))
+    return isinstance(value, int | float | None) or (isinstance(value, str) and bool(re.fullmatch(_WORD, value)))
 
 
 def _describe(value: Any, name: str, used: set[str], seen: dict[int, object], depth: int) -> Iterator[tuple[str, str]]:
@@ -93,6 +118,8 @@ def _parts(value: Any, used: set[str]) -> Mapping[Any, Any]:
         own = {key: part for key, part in attributes.items() if key not in _MODULE_INTERNALS}
         held = [*value.named_parameters(recurse=False), *value.named_buffers(recurse=False), *value.named_children()]
         return own | dict(held) | {"forward": inspect.getattr_static(value, "forward")}
+    if isinstance(value, Degradation):
+        return {key: part for key, part in attributes.items() if key != "scale"} | {"apply": type(value).apply}
     if callable(value) and not inspect.isroutine(value):
         return attributes | {"__call__": type(value).__call__}
     return {key: part for key, part in attributes.items() if key in used}
