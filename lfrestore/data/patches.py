@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ..degradations import DegradationLike
-from ..io.options import ReadOptions, named
+from ..io.options import ReadOptions, naming_file
 from ..lightfield import LightField
 from ..ops import rgb_to_luma
 from ..ops.color import as_rgb
@@ -205,7 +205,7 @@ class PatchDataset(BatchDataset):
         """Turn a scene into the tensors that patches are cut from, and cache them if there is room."""
         spec, (scene, target) = self.spec, loaded
         convert = rgb_to_luma if (spec.color == "luma" if self.has_pairs else spec.starts_as_luma) else as_rgb
-        with named(Path(str(self._scenes[index]))):
+        with naming_file(Path(str(self._scenes[index]))):
             if (target is not None) != self.has_pairs:
                 raise ValueError("expected a target for every scene or for none")
             if target is None:

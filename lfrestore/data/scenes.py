@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..io.basiclfsr import settings_of_file
 from ..io.dispatch import read_light_field
-from ..io.options import ReadOptions, named
+from ..io.options import ReadOptions, naming_file
 from ..lightfield import LightField
 from ..tasks.base import Grid
 from ..utils.paths import PathLike, as_path
@@ -60,7 +60,7 @@ class MemoryScene:
     def read(self, views: Grid, target_views: Grid) -> tuple[LightField, LightField | None]:
         """Fetch the scene and its target, as `FileScene.read` does."""
         item = self.items[self.key]
-        with named(Path(str(self))):
+        with naming_file(Path(str(self))):
             scene, target = read_item(item if self.targets is None else (item, self.targets[self.key]))
         if target is None:
             return _central(scene, target_views), None
