@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import data, degradations, evaluation, io, losses, metrics, models, ops, tasks, viz
+    from . import data, degradations, evaluation, io, losses, metrics, models, ops, tasks, training, viz
     from .degradations import Degradation, degrade
     from .evaluation import evaluate
     from .inference import OrientationWarning, restore, survey
@@ -48,6 +48,7 @@ __all__ = [
     "survey",
     "tasks",
     "train",
+    "training",
     "viz",
 ]
 

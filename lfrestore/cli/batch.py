@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _Run = Callable[["LightField"], "LightField"]
 
 
-def work_through(
+def process_scenes(
     jobs: dict[str, Path], read: Callable[[Path], "LightField"], run: _Run, write: Callable[["LightField", str], None]
 ) -> None:
     """While one scene runs, read the next and write the last. A bad input is passed over; a failed write ends it."""
@@ -48,7 +48,7 @@ def work_through(
 
 
 def _run_by_name(run: _Run, light_field: "LightField", source: Path) -> "LightField":
-    """A note on orientation says which scene it is about."""
+    """Restore a scene, and put its name before any note on its orientation."""
     from ..inference import OrientationWarning
 
     with warnings.catch_warnings(record=True) as notes:

@@ -15,7 +15,7 @@ def trained_model(
     default: str = "oht_t",
     **arguments: Any,
 ) -> "nn.Module":
-    """With no name, the weights say which model it is; with neither, it is the `default`."""
+    """Create a model with trained weights. With no name, take the weights' own model, or else the `default`."""
     from ..checkpoints import is_checkpoint
     from ..registry.models import create_model, model_in, registered_name, takes_argument
 

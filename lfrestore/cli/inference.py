@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from .batch import work_through
+from .batch import process_scenes
 from .choosing import trained_model
 from .options import (
     INPUT_HELP,
@@ -87,7 +87,7 @@ def restore(
 
     write = partial(writing.write, reading=reading)
     run = partial(inference.restore, model=network, device=device, precision=precision, tile=tile, seed=seed)
-    work_through(jobs, read, partial(run, orientation=orientation, self_ensemble=self_ensemble), write)
+    process_scenes(jobs, read, partial(run, orientation=orientation, self_ensemble=self_ensemble), write)
 
 
 def _cropped(light_field: "LightField", crop: tuple[int, int, int, int], source: Path) -> "LightField":

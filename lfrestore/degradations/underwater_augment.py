@@ -1,4 +1,4 @@
-"""Random dives to train on: any water, seen by any camera."""
+"""Random water and camera processing to train underwater models on."""
 
 import torch
 import torch.nn.functional as F
@@ -18,8 +18,8 @@ _CLEARED_WATER = (0.68, 0.86, 0.98)  # Open water hides no scene, so it should c
 _WARM = (0.7, 0.0, -1.2)
 
 
-def random_dive(views: Tensor, disparity: Tensor, dice: BatchRandom) -> tuple[Tensor, Tensor]:
-    """What a diver records of (B, U, V, 3, H, W) views with this (B, H, W) disparity, and what it should become."""
+def underwater_augment(views: Tensor, disparity: Tensor, dice: BatchRandom) -> tuple[Tensor, Tensor]:
+    """Put (B, U, V, 3, H, W) views with a (B, H, W) disparity under random water. Return the input and target."""
     optics = random_optics(dice)
     recorded = apply_water(views, disparity, optics, dice)
     openness, water = _open_water(disparity, views.shape[1:3], optics, dice)
@@ -28,7 +28,7 @@ def random_dive(views: Tensor, disparity: Tensor, dice: BatchRandom) -> tuple[Te
 
 
 def as_whole_frames(views: Tensor, dice: BatchRandom) -> Tensor:
-    """A whole photograph is less tinted than a patch of a few surfaces, and nearly always has shadows and lights."""
+    """Give rendered patches the colours of whole photographs, which are less tinted and have more contrast."""
     tint = views.mean((1, 2, 4, 5), keepdim=True) + 0.05
     views = views * (tint.mean(3, keepdim=True) / tint) ** dice.uniform(0, 0.9, *_EACH_SCENE)
     # Sand, rock, wood and skin make most scenes a little warm, and little in nature is magenta.
@@ -45,7 +45,7 @@ def as_whole_frames(views: Tensor, dice: BatchRandom) -> Tensor:
 
 
 def random_optics(dice: BatchRandom) -> Optics:
-    """For training: any type but those held out, at any depth and range, though oftener near `Water`'s defaults."""
+    """Draw water of any type but those held out, at any depth and range, most often near `Water`'s defaults."""
     table = torch.tensor([JERLOV[name] for name in TRAINING_TYPES])
     rates = table[dice.integers(len(table))].to(dice.device) * dice.log_uniform(0.8, 1.25, 3)
     usual, oddness = optics_of(rates, Water()), dice.uniform(0.2, 1.4, 1).clamp(max=1)
@@ -73,7 +73,7 @@ def random_optics(dice: BatchRandom) -> Optics:
 
 
 def _open_water(disparity: Tensor, grid: torch.Size, optics: Optics, dice: BatchRandom) -> tuple[Tensor, Tensor]:
-    """In some scenes the farthest parts give way to endless water: how much of each pixel does, and its colour."""
+    """Replace the farthest parts of some scenes with open water. Return each pixel's share of it, and its colour."""
     from kornia.color import linear_rgb_to_rgb
 
     steps = torch.cartesian_prod(*(torch.arange(count, device=disparity.device) - count // 2 for count in grid))
@@ -91,15 +91,15 @@ def _open_water(disparity: Tensor, grid: torch.Size, optics: Optics, dice: Batch
 
 
 def _unevenness(like: Tensor, dice: BatchRandom, shape: tuple[int, ...]) -> Tensor:
-    """A random, smooth field of about unit size over the frame of `like`: steepest down it, and bent as a lens's."""
+    """Draw a smooth field of about unit size over the frame of `like`: a slope, mostly vertical, and a bowl."""
     down, across = (torch.linspace(-1, 1, length, device=like.device) for length in like.shape[-2:])
     bend = down[:, None] ** 2 + across**2 - 2 / 3
     return dice.normal(*shape) * down[:, None] + 0.5 * dice.normal(*shape) * across + 0.6 * dice.normal(*shape) * bend
 
 
 def _as_recorded(views: Tensor, dice: BatchRandom) -> Tensor:
-    """What a camera and its file do to some scenes: tone curves, blotchy, coarse chroma as from JPEG, and 8 bits."""
-    views = torch.where(dice.chance(0.4, *_EACH_SCENE), _developed(views, dice), views)
+    """Apply a camera's processing: tone curves and JPEG-like coarse chroma in some scenes, and 8 bits in all."""
+    views = torch.where(dice.chance(0.4, *_EACH_SCENE), _tone_mapped(views, dice), views)
     luma = rgb_to_grey(views)
     size = views.shape[-2], views.shape[-1]
     chroma = F.avg_pool2d((views - luma).flatten(0, 2), 2, ceil_mode=True).unflatten(0, views.shape[:3])
@@ -109,8 +109,8 @@ def _as_recorded(views: Tensor, dice: BatchRandom) -> Tensor:
     return (255 * torch.where(dice.chance(0.4, *_EACH_SCENE), coarse, views).clamp(0, 1)).round() / 255
 
 
-def _developed(views: Tensor, dice: BatchRandom) -> Tensor:
-    """Real photographs stray from the model: light is uneven, and cameras brighten, and deepen blacks and colours."""
+def _tone_mapped(views: Tensor, dice: BatchRandom) -> Tensor:
+    """Add what real photographs have and the water model lacks: uneven light, and stronger contrast and colour."""
     color = views.mean((1, 2, 4, 5), keepdim=True)
     weakness = 1 - color / color.amax(3, keepdim=True).clamp(min=1e-3)  # The weaker a colour, the more it strays.
     views = views * (0.08 * _unevenness(views, dice, _EACH_COLOR) + 0.08 * dice.normal(*_EACH_COLOR)).exp()

@@ -128,7 +128,7 @@ def add_water(light_field: LightFieldLike, water: Water | str = "II", *, seed: i
 
 
 def optics_of(rates: Tensor, water: Water) -> Optics:
-    """Jerlov gives diffuse attenuation alone. A beam also loses what is scattered, which we tie to the green rate."""
+    """Derive the optics from Jerlov's diffuse attenuation `rates`. Scattering is assumed to follow the green one."""
     ones = torch.ones_like(rates[:, :1])
     scattering = 0.05 + 0.8 * rates[:, 1:2]
     direct = rates + scattering
@@ -143,13 +143,13 @@ def optics_of(rates: Tensor, water: Water) -> Optics:
 
 
 def apply_water(views: Tensor, disparity: Tensor, optics: Optics, dice: BatchRandom) -> Tensor:
-    """(B, U, V, 3, H, W) views with their (B, H, W) disparity. It works a row of views at a time, to bound memory."""
+    """Put (B, U, V, 3, H, W) views with a (B, H, W) disparity under water, a row at a time to bound memory."""
     from kornia.color import linear_rgb_to_rgb, rgb_to_linear_rgb  # Takes a second to import.
 
     _, rows, columns, _, height, width = views.shape
     o = Optics(*(value[:, None, :, None, None] for value in optics))
     lowest, highest = (end.view(-1, 1, 1, 1, 1) for end in trimmed_range(disparity.flatten(1), 100))
-    motes = dice.uniform(0, 1, 5, math.ceil(_MOST_PARTICLES * height * width))
+    specks = dice.uniform(0, 1, 5, math.ceil(_MOST_PARTICLES * height * width))
     output = allocate_views(views.shape, "the output", views.device)
     for u in range(rows):
         steps = torch.tensor([[u - rows // 2, v - columns // 2] for v in range(columns)], device=views.device)
@@ -161,17 +161,17 @@ def apply_water(views: Tensor, disparity: Tensor, optics: Optics, dice: BatchRan
         direct = direct.lerp(gaussian_blur(direct, _BLUR_SIGMA), o.blur * -(-o.scattering * distance).expm1())
         linear = direct - o.veil * (-o.backscatter * distance).expm1()
         linear += o.light * _particles(
-            motes, optics.particles, seen[:, :, 0], steps, lowest.flatten(), highest.flatten()
+            specks, optics.particles, seen[:, :, 0], steps, lowest.flatten(), highest.flatten()
         )
         linear += dice.noise_like(linear) * o.noise * (linear + 0.01).sqrt()
         output[:, u] = linear_rgb_to_rgb(linear.mean(2, keepdim=True).lerp(linear, o.saturation).clamp_(0, 1))
     return output
 
 
-def _particles(motes: Tensor, density: Tensor, seen: Tensor, steps: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
-    """(B, N, 1, H, W): specks of light, each with a disparity of its own, and hidden by whatever is nearer."""
+def _particles(specks: Tensor, density: Tensor, seen: Tensor, steps: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
+    """Draw (B, N, 1, H, W) specks of light, each with its own disparity, and hidden by whatever is nearer."""
     batch, count, height, width = seen.shape
-    down, across, nearness, glow, lot = motes[:, :, None].unbind(1)
+    down, across, nearness, glow, lot = specks[:, :, None].unbind(1)
     disparity = torch.lerp(lowest[:, None, None], highest[:, None, None] + 0.5, nearness)
     glow = 0.6 * glow * nearness * (lot * _MOST_PARTICLES < density[..., None])
     ys, xs = down * height - disparity * steps[:, :1], across * width - disparity * steps[:, 1:]

@@ -13,7 +13,7 @@ from .protocol import EvaluatedModel
 
 @torch.no_grad()
 def count_flops(evaluated: EvaluatedModel, grid: tuple[int, int]) -> int | None:
-    """In the convolutions, matrix products and attention of one 32x32 input, at two for each multiply-add."""
+    """Count the FLOPs of convolutions, matrix products and attention for one 32x32 input, two a multiply-add."""
     spec = evaluated.spec
     side = spec.patch or BASICLFSR_PATCH
     x = torch.zeros(1, *grid, 3 if spec.color == "rgb" else 1, side, side, device=evaluated.device)

@@ -49,11 +49,13 @@ class TiledRunner(Runner):
         if self.spec.patch is not None:
             kept = tile or self.spec.patch - 2 * self.spec.tile_margin
             count = max(1, _PATCHES_AT_ONCE.get(self.device.type, 1) * 16**2 // max(kept, 16) ** 2)
-            self._halving(count, 1, f"{kept}-pixel tiles", partial(self._fill_from_patches, output, kept))
+            self._retry_with_half(count, 1, f"{kept}-pixel tiles", partial(self._fill_from_patches, output, kept))
         elif self.spec.tiled:
             self._fill_within_memory(output, tile)
         else:
-            self._halving(1, 1, "the frame, which it cannot cut", lambda _: self._fill_from_tiles(output, self.size))
+            self._retry_with_half(
+                1, 1, "the frame, which it cannot cut", lambda _: self._fill_from_tiles(output, self.size)
+            )
         return output
 
     def _fill_within_memory(self, output: Tensor, tile: int | None) -> None:
@@ -69,7 +71,9 @@ class TiledRunner(Runner):
 
         largest, least = min(max(height, width), max(self.size)), f"{SMALLEST_TILE}-pixel tiles"
         with limiting_pieces(piece_values(self.device, room)):
-            side = self._halving(largest, SMALLEST_TILE, least, lambda n: self._fill_from_tiles(output, within(n)))
+            side = self._retry_with_half(
+                largest, SMALLEST_TILE, least, lambda n: self._fill_from_tiles(output, within(n))
+            )
         used = within(side)
         if may_change_result(self.size, wanted, used, self.spec):
             warnings.warn(
@@ -78,7 +82,7 @@ class TiledRunner(Runner):
                 stacklevel=2,
             )
 
-    def _halving(self, amount: int, least: int, least_in_words: str, fill: Callable[[int], None]) -> int:
+    def _retry_with_half(self, amount: int, least: int, least_in_words: str, fill: Callable[[int], None]) -> int:
         """Start again with half the `amount` whenever memory runs out, and return the amount that fitted."""
         while True:
             try:
@@ -163,7 +167,8 @@ class TiledRunner(Runner):
                 seen = batch[..., None] + torch.arange(-margin, kept + margin)
                 rows, columns = (mirrored_indices(seen[:, axis], self.size[axis]) for axis in (0, 1))
                 patches = self.views[..., rows[:, :, None], columns[:, None, :]].movedim(3, 0)
-                prediction = self.predict(patches, *(slice(start, start + kept) for start in batch[0].tolist()))
+                down, across = (slice(start, start + kept) for start in batch[0].tolist())
+                prediction = self.predict(patches, down, across)
                 self.check_finite(prediction[..., inner, inner])
                 results = self.finish(prediction, patches)[..., inner, inner].to(output.device)
                 for (top, left), result in zip((batch * scale).tolist(), results, strict=True):

@@ -65,7 +65,7 @@ def _spans(length: int, tile: int, spec: ModelSpec) -> list[Span]:
 
 
 def _in_blocks(spec: ModelSpec, *lengths: int) -> list[int]:
-    """Tiles are made of whole blocks, because a strided model must meet the frame in the same phase in each."""
+    """Convert lengths to whole blocks, so that a strided model meets the frame in the same phase in each tile."""
     return [math.ceil(length / spec.size_multiple) for length in lengths]
 
 
@@ -109,7 +109,7 @@ def piece_values(device: torch.device, room: int) -> int:
 
 
 def _piece_bytes(device: torch.device, room: int) -> int:
-    """A quarter of the budget. A CPU's pieces fit its cache, and need none."""
+    """Reserve a quarter of the budget for chunks. A CPU's chunks fit its cache, and need none."""
     return 0 if device.type == "cpu" else room // 8
 
 
@@ -123,7 +123,7 @@ def may_change_result(size: tuple[int, int], wanted: tuple[int, int], used: tupl
 
 
 def _least_overlapping(size: tuple[int, int], pixels: int, spec: ModelSpec) -> tuple[int, int]:
-    """Of the tiles that see at most so many `pixels`, those that see the fewest twice."""
+    """Choose the tile of at most so many `pixels` that computes the fewest pixels twice."""
     height, width, margin, smallest = _in_blocks(spec, *size, spec.tile_margin, SMALLEST_TILE)
     best = math.inf, smallest, smallest
     for rows in range(1, _count(height, smallest, margin) + 1):

@@ -20,7 +20,7 @@ class ModelList(list[str]):
     """Names. A notebook shows their `table`."""
 
     def table(self) -> Table:
-        """Each model's task, parameters, shipped weights and scores. It builds every model, to count them."""
+        """Tabulate each model's task, parameters, shipped weights and scores. It builds every model, to count them."""
         rows = []
         for name in self:
             shipped = [[_choice(record), _score(record)] for record in shipped_weights(name).values()] or [["-", ""]]
@@ -33,10 +33,14 @@ class ModelList(list[str]):
 
 
 def list_models(task: str | None = None, *, pretrained: bool = False) -> ModelList:
-    """The registered names: all, those for one `task`, or those with shipped weights.
+    """List the registered models: all, those for one `task`, or those with shipped weights.
 
-    >>> list_models("disparity")
-    ['oacc', 'plane_sweep']
+    Raises:
+        ValueError: no task has that name.
+
+    Example:
+        >>> list_models("disparity")
+        ['oacc', 'plane_sweep']
     """
     names = registered_names()
     if task is not None:

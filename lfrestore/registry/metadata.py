@@ -65,7 +65,7 @@ def noting_origin(builder: Builder, name: str, spec: ModelSpec) -> Builder:
 
 
 def rename(model: nn.Module, name: str, spec: ModelSpec) -> None:
-    """A class that is registered under several names notes the last; this puts the one that was asked for."""
+    """Set the name that was asked for, since a class that is registered under several notes only the last."""
     model.__dict__[_ATTRIBUTE] = replace(model.__dict__[_ATTRIBUTE], name=name, spec=spec)
 
 
@@ -89,7 +89,7 @@ def _checksum(model: nn.Module) -> int:
 
 
 def weights_of(model: nn.Module) -> WeightsRecord | None:
-    """The record of the weights that a model was last given by a file or by training."""
+    """Return the record of the weights that a model was last given by a file or by training."""
     origin = _origin(model)
     return None if origin is None else origin.weights
 
@@ -101,13 +101,13 @@ def is_registered(model: nn.Module) -> bool:
 
 
 def name_of(model: nn.Module) -> str:
-    """A model's registered name, or else its class's."""
+    """Return a model's registered name, or else its class's."""
     origin = _origin(model)
     return origin.name if origin is not None and origin.name else type(unwrapped(model)).__name__
 
 
 def describe(model: nn.Module) -> dict[str, Any]:
-    """A registered model's name and arguments, as JSON values from which it can be built again.
+    """Return a registered model's name and arguments, as JSON values from which it can be built again.
 
     A registered model that is held under an argument's name is described in that argument's place.
     """
@@ -138,7 +138,7 @@ def local_arguments(model: nn.Module) -> dict[str, Any]:
 
 
 def describe_any(model: nn.Module) -> dict[str, Any]:
-    """The same, or for a model that is not registered, its class's name, as `my_net.py:Class` would register it."""
+    """Describe any model. One that is not registered gets its class's name, as `my_net.py:Class` would give it."""
     origin = _origin(model)
     if origin is not None and origin.name:
         return describe(model)
@@ -148,7 +148,7 @@ def describe_any(model: nn.Module) -> dict[str, Any]:
 
 
 def spec_of(model: nn.Module) -> ModelSpec:
-    """A model's own `spec` attribute, or what was declared when it was registered, or else the defaults."""
+    """Return a model's `spec` attribute, or what was declared when it was registered, or else the defaults."""
     own, origin = getattr(unwrapped(model), "spec", None), _origin(model)
     if isinstance(own, ModelSpec):
         return own
@@ -160,7 +160,7 @@ def spec_of(model: nn.Module) -> ModelSpec:
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
-    """The module inside the wrappers of `torch.compile` and data parallelism."""
+    """Return the module inside the wrappers of `torch.compile` and data parallelism."""
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return unwrapped(model.module)
     compiled = getattr(model, "_orig_mod", None)

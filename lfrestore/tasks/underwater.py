@@ -7,7 +7,7 @@ from functools import partial
 from torch import Tensor
 
 from ..degradations import Degradation, Water
-from ..degradations.underwater_augment import as_whole_frames, random_dive
+from ..degradations.underwater_augment import as_whole_frames, underwater_augment
 from ..geometry.disparity import sweep_central_views
 from ..geometry.orientation import mirrored_axes
 from ..lightfield import LightField
@@ -33,7 +33,9 @@ class Underwater(Task):
         """Put each scene under its own random water."""
         views = as_rgb(clean.views)
         assert clean.disparity is not None  # See `needs_disparity`.
-        return random_dive(as_whole_frames(views, clean.dice) if clean.rendered else views, clean.disparity, clean.dice)
+        return underwater_augment(
+            as_whole_frames(views, clean.dice) if clean.rendered else views, clean.disparity, clean.dice
+        )
 
     def has_targets(self, degradation: Degradation | None) -> bool:
         """Take scenes to be under water already, unless the caller names a degradation."""
