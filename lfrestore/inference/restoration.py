@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import nn
@@ -11,7 +12,7 @@ from ..geometry.orientation import OrientationWarning, find_order
 from ..geometry.view_order import ViewOrder
 from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..registry.metadata import spec_of
-from ..registry.models import create_model, is_weights_file, load_model
+from ..registry.models import create_model, is_weights_file, model_in
 from ..registry.precision import precision_for
 from ..tasks import Task, get_task
 from ..utils.devices import choose_device
@@ -23,11 +24,14 @@ from .disparity import estimate_disparity
 from .tiled_runner import TiledRunner, eval_mode
 from .tiling import measure_scale
 
+DEFAULT_MODEL = "epifold_real"
+
 
 def restore(
     light_field: LightFieldLike,
-    model: nn.Module | PathLike,
+    model: nn.Module | PathLike | None = None,
     *,
+    scale: int | None = None,
     views: tuple[int, int] | None = None,
     device: torch.device | str | None = None,
     precision: str | None = None,
@@ -44,7 +48,8 @@ def restore(
     Args:
         light_field: a `LightField`, or a tensor or array of (U, V, C, H, W) or (U, V, H, W, C).
         model: a module, which is left on the device and in the mode that it came in; a name with shipped weights; or a
-            weights file.
+            weights file. By default `epifold_real`, which removes a capture's noise and blur as it enlarges.
+        scale: the enlargement, by default the weights' own, or 4. With the default model, 1 denoises alone.
         views: use only the central (U, V) views.
         device: by default the GPU, if there is one.
         precision: "fp32", "fp16" or "bf16". By default the fastest that is known to cost the model no quality.
@@ -74,7 +79,7 @@ def restore(
     if orientation not in ("auto", "keep"):
         raise unknown_name("orientation", orientation, ["auto", "keep"])
     source = as_light_field(light_field).central(views)
-    network = _network(model, backbone)
+    network = _network(DEFAULT_MODEL if model is None else model, backbone, scale)
     spec = spec_of(network)
     task = get_task(spec.task)
     source.check_values()
@@ -89,6 +94,8 @@ def restore(
     advice = "take fewer views with views=(U, V) (--views UxV), or crop the frame"
     with memory_errors(f"ran out of memory while restoring on {device}; {advice}"), eval_mode(network, device):
         spec = replace(spec, scale=spec.scale or measure_scale(network, spec, grid, device))
+        if scale not in (None, spec.scale):
+            raise ValueError(f"this model has scale {spec.scale}, got scale={scale}; build it with that scale")
         runner = TiledRunner(source.data, network, spec, device, precision, self_ensemble, order, progress, seed)
         if not task.outputs_views:
             disparity = estimate_disparity(runner, tile)
@@ -98,13 +105,13 @@ def restore(
         return LightField(replace(runner, clamp=clamp).output(tile), bits=source.bits)
 
 
-def _network(model: nn.Module | PathLike, backbone: PathLike | None) -> nn.Module:
+def _network(model: nn.Module | PathLike, backbone: PathLike | None, scale: int | None) -> nn.Module:
     if isinstance(model, nn.Module):
         return model
+    name, weights = (model_in(model), model) if is_weights_file(model) else (model, None)
+    arguments: dict[str, Any] = {} if scale is None else {"scale": scale}
     with PrivateGenerators(0):  # Layers draw their first weights before the stored ones replace them.
-        if is_weights_file(model):
-            return load_model(model, backbone=backbone)
-        return create_model(model, pretrained=True, backbone=backbone)
+        return create_model(name, pretrained=True, weights=weights, backbone=backbone, **arguments)
 
 
 def _warn_of_order(order: ViewOrder, task: Task) -> None:
