@@ -27,6 +27,6 @@ __all__ = [
     "PlaneSweep",
 ]
 
-WEIGHTLESS = ("bicubic", "bilinear", "fusion", "gray_world", "plane_sweep", "unchanged")
+WEIGHTLESS = ("bicubic", "bilinear", "fusion", "gray_world", "plane_sweep", "sea_thru", "stretch", "unchanged")
 
 reserve_registered_names()
