@@ -128,7 +128,7 @@ class PatchDataset(BatchDataset):
     def expect_grids(self, grids: list[Grid]) -> None:
         """Name the grids that `fetch` will be asked for. Scenes that have none of them are then drawn for all."""
         has_grid = np.asarray((self._grids[:, None] >= np.array([self._stored_grid(grid) for grid in grids])).all(2))
-        self._too_few_views = ~has_grid.any(1)
+        self._too_few_views[:] = ~has_grid.any(1)
         if self._too_few_views.any():
             count, first = int(self._too_few_views.sum()), int(self._too_few_views.argmax())
             self.description += f" ({count} with fewer views)"

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal, Self, get_args
@@ -83,7 +83,7 @@ class SampleSpec:
             # The input's views may lie anywhere among the target's, so they are picked after the reversal.
             reverse = False
             if not (self.task.needs_disparity or self._applied.needs_disparity):
-                clean = Clean(*reverse_half((clean.views,), clean.dice), None, self.scale, clean.dice, clean.rendered)
+                clean = replace(clean, views=reverse_half((clean.views,), clean.dice)[0], disparity=None)
         batch = self.make_batch(clean)
         if self.color == "luma" and not self.starts_as_luma:
             batch = tuple(rgb_to_luma(x) if x.ndim == 6 else x for x in batch)
@@ -145,6 +145,6 @@ class BatchDataset(Dataset[Batch], ABC):
 
 def checked_grid(views: Any) -> Grid:
     """Return `views` as (U, V), or raise `ValueError`."""
-    if np.shape(views) != (2,) or not all(isinstance(count, Integral) and count > 0 for count in views):
+    if np.shape(views) != (2,) or not all(isinstance(count, Integral) and int(count) > 0 for count in views):
         raise ValueError(f"views must be a pair (U, V) of positive whole numbers, got {views!r}")
     return int(views[0]), int(views[1])

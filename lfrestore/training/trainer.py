@@ -83,8 +83,9 @@ def train(
     processes, folder = DistributedContext(device), RunFolder(as_path(out))
     precision = choose_precision(precision, processes.device, "fp16")
     saved = folder.saved_state(overwrite)
+    checkpoint = None if saved is None else folder.newest
     if recipe.model is None and recipe.weights is not None:
-        recipe = replace(recipe, model=model_in((saved and folder.newest) or recipe.weights))
+        recipe = replace(recipe, model=model_in(checkpoint or recipe.weights))
     if len(set(processes.gathered([saved and saved["progress"]["steps"]]))) > 1:
         raise ValueError(f"the machines see different runs in {folder.path}; use a folder that they all share")
 
@@ -93,7 +94,7 @@ def train(
     )
     with private_generators(recipe.seed, processes.device), memory_errors(shortage):
         is_module = isinstance(model, nn.Module)
-        network = unwrapped(model) if isinstance(model, nn.Module) else build_model(recipe, saved and folder.newest)
+        network = unwrapped(model) if isinstance(model, nn.Module) else build_model(recipe, checkpoint)
         start = load_start(network, recipe) if saved is None else _start_of(saved)
         if saved is None and processes.is_main:
             _warn_of_start(network, recipe, is_module, start_is_unstated)
