@@ -11,6 +11,7 @@ from .interpolation import Interpolation
 from .oacc import OACC
 from .oht import OHT
 from .plane_sweep import PlaneSweep
+from .sweepnet import SweepNet
 
 __all__ = [
     "EPIT",
@@ -25,6 +26,7 @@ __all__ = [
     "GrayWorld",
     "Interpolation",
     "PlaneSweep",
+    "SweepNet",
 ]
 
 WEIGHTLESS = ("bicubic", "bilinear", "fusion", "gray_world", "plane_sweep", "sea_thru", "stretch", "unchanged")

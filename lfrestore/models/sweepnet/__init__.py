@@ -1,0 +1,5 @@
+"""SweepNet, the default disparity estimator."""
+
+from .network import SweepNet
+
+__all__ = ["SweepNet"]
