@@ -28,6 +28,7 @@ class Aggregation(nn.Module):
         self.up = nn.ModuleList(conv(coarse, fine, 1) for fine, coarse in pairwise(_WIDTHS))
         self.encoder = nn.ModuleList(_Block(width) for width in _WIDTHS[1:])
         self.decoder = nn.ModuleList(_Block(width) for width in _WIDTHS[1:])
+        self.finest = _Block(_WIDTHS[0])
         self.last = conv(_WIDTHS[0], _WIDTHS[0])
         self.score = conv(_WIDTHS[0], 1, 1, bias=False)
 
@@ -43,7 +44,7 @@ class Aggregation(nn.Module):
         x = levels.pop()
         for level in reversed(range(len(levels))):
             x = doubled(self.up[level](self.decoder[level](x, guides[level + 1]))).add_(levels.pop())
-        x = self.last(_add_to_candidates(x, guides[0]).relu_()).relu_()
+        x = self.last(self.finest(_add_to_candidates(x, guides[0]).relu_(), guides[0])).relu_()
         return 4 * self.score(x).float().view(batch, -1, *x.shape[2:]), noise
 
 
