@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,6 +26,9 @@ Weights = Annotated[
     Path | None, Option(metavar="FILE", help="A .safetensors or .pth file, in place of the shipped weights.")
 ]
 Scale = Annotated[int | None, Option(metavar="N", help="The enlargement. By default the weights' own, or 4.")]
+ToViews = Annotated[
+    str | None, Option(metavar="UxV", help="Make new views: a grid that holds the given ones evenly spaced, as 7x7.")
+]
 Device = Annotated[
     str | None, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps. By default, a GPU if there is one.")
 ]
@@ -159,13 +162,14 @@ class Writing:
         print(f"Wrote {out}: {io.describe_saved(light_field, out, bits=self.bits, layout=keywords['layout'])}")
 
 
-_GROUPS = Reading, Degrading, Writing
-
-
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of a command's `Reading`, `Degrading` and `Writing` parameters as flags of its own."""
+    """Show Typer the fields of a command's dataclass parameters, such as `Reading`, as flags of its own."""
     parameters = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in parameters.items() if p.annotation in _GROUPS}
+    groups = {
+        name: p.annotation
+        for name, p in parameters.items()
+        if isinstance(p.annotation, type) and is_dataclass(p.annotation)
+    }
 
     @functools.wraps(command)
     def run(**given: Any) -> None:

@@ -19,11 +19,23 @@ class Screening(NamedTuple):
     remarks: list[str]
 
 
-def screen(target: Tensor, protocol: str) -> Screening:
+def screen(target: Tensor, protocol: str, given: tuple[slice, slice] | None = None) -> Screening:
     """Find the views of a (U, V, C, H, W) target that any model gets nearly right. A disparity map has none.
 
-    A published protocol keeps its authors' digits, so it leaves out only views that are black or flat.
+    A published protocol keeps its authors' digits, so it leaves out only views that are black or flat. The `given` rows
+    and columns of views are the input's own, and never count.
     """
+    found = _screen(target, protocol)
+    if given is None:
+        return found
+    counted = target.new_ones(target.shape[:2], dtype=torch.bool) if found.counted is None else found.counted
+    counted[given] = False
+    if not counted.any():
+        raise ValueError("it has no new view to score; ask for more views with to_views= (--to-views)")
+    return found._replace(counted=counted)
+
+
+def _screen(target: Tensor, protocol: str) -> Screening:
     if target.ndim != 5:
         return Screening(None, False, [])
     spread, mean = (x.mean(2) for x in torch.std_mean(target, (3, 4), correction=0))

@@ -2,6 +2,7 @@
 
 from .base import Batch, Clean, Metric, Score, Task
 from .disparity import Disparity
+from .new_views import NewViews
 from .paired import Paired
 from .registry import get_task, register_task, task_names
 from .super_resolution import SuperResolution
@@ -12,6 +13,7 @@ __all__ = [
     "Clean",
     "Disparity",
     "Metric",
+    "NewViews",
     "Paired",
     "Score",
     "SuperResolution",

@@ -35,6 +35,7 @@ class Clean:
         scale: the model's.
         dice: seeded random numbers, with one row for each scene.
         rendered: the views come from the renderer, and so lack the noise that any camera's have.
+        view_disparity: (B, U, V, H, W) on every view, which only the renderer knows.
     """
 
     views: Tensor
@@ -42,6 +43,7 @@ class Clean:
     scale: int
     dice: BatchRandom
     rendered: bool = False
+    view_disparity: Tensor | None = None
 
 
 class Task:
@@ -55,6 +57,8 @@ class Task:
         outputs_views: False if the output is a (B, H, W) disparity map of the centre view.
         upsamples: its models take a `scale` argument, and the small views that BasicLFSR stores are their input.
         brightens: its models get dark captures brightened, and their output is darkened again.
+        needs_depth_order: its models get the views in the order in which nearer things have the higher disparities,
+            so training never reverses them.
         fewest_views: training leaves out a scene with fewer.
         needs_disparity: `make_batch` reads `Clean.disparity`.
         metrics: `metric(output, target)` for one (U, V, C, H, W) scene, by name. The first picks the best weights.
@@ -78,6 +82,7 @@ class Task:
     outputs_views: bool = True
     upsamples: bool = False
     brightens: bool = False
+    needs_depth_order: bool = False
     fewest_views: int = 1
     needs_disparity: bool = False
     metrics: Mapping[str, Score] = RGB_METRICS
@@ -90,9 +95,26 @@ class Task:
 
     # The output
 
+    def with_grids(self, views: Grid | None = None, to_views: Grid | None = None) -> "Task":
+        """Return the task that makes inputs of these `views`, and outputs of `to_views`. None changes neither.
+
+        Raises:
+            ValueError: `to_views` is given, and this task lets nobody choose its output's grid.
+        """
+        if to_views is not None:
+            raise ValueError(
+                f"a {self.name} model makes no new views; leave to_views= (--to-views) out, or use a model that does, "
+                "such as epifold_views"
+            )
+        return self
+
     def output_grid(self, grid: Grid) -> Grid:
         """Return the (U, V) of the output for an input of this `grid`. Clean scenes are read with that many views."""
         return grid
+
+    def given_views(self, grid: Grid) -> tuple[slice, slice] | None:
+        """Return the output's rows and columns that are an input of this `grid` itself, and so are never scored."""
+        return None
 
     def output_shape(self, shape: Sequence[int], scale: int) -> tuple[int, ...]:
         """Return the shape that a model must give for an input of this (B, U, V, C, H, W) `shape`."""

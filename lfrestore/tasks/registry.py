@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from ..utils.suggest import unknown_name
 from .base import Batch, Clean, Score, Task
 from .disparity import Disparity
+from .new_views import NewViews
 from .paired import Paired
 from .super_resolution import SuperResolution
 from .underwater import Underwater
 
-_BUILT_IN = {task.name: task for task in (SuperResolution(), Disparity(), Underwater(), Paired())}
+_BUILT_IN = {task.name: task for task in (SuperResolution(), Disparity(), Underwater(), Paired(), NewViews())}
 _tasks: dict[str, Task] = dict(_BUILT_IN)
 
 

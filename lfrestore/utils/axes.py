@@ -2,6 +2,8 @@
 
 import math
 import re
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -105,3 +107,10 @@ def index_range(index: object, length: int, axis: str) -> range:
     if not places:
         raise IndexError(f"{index} picks none of the {length} along {axis}")
     return places
+
+
+def checked_grid(views: Any, name: str = "views") -> tuple[int, int]:
+    """Return `views` as (U, V), or raise a `ValueError` that calls them `name`."""
+    if np.shape(views) != (2,) or not all(isinstance(count, Integral) and int(count) > 0 for count in views):
+        raise ValueError(f"{name} must be a pair (U, V) of positive whole numbers, got {views!r}")
+    return int(views[0]), int(views[1])
