@@ -53,8 +53,7 @@ def plane_sweep(
     """
     check_light_field(x, "plane_sweep")
     batch, rows, columns, _, height, width = x.shape
-    if rows * columns == 1:
-        raise ValueError("disparity needs two views or more, got a 1x1 grid; check views= (--views)")
+    check_two_views((rows, columns))
     x = x.to(precise_dtype(x))
     row, column = rows // 2, columns // 2
     lines = central_lines(x, reach)
@@ -72,6 +71,12 @@ def plane_sweep(
 
     maps, costs = zip(*(search(min_disparity + offset, max_disparity + offset) for offset in offsets), strict=True)
     return torch.stack(maps).gather(0, torch.stack(costs).min(0, keepdim=True).indices)[0]
+
+
+def check_two_views(grid: Sequence[int]) -> None:
+    """Raise `ValueError` if this (U, V) is a single view, which shows no parallax."""
+    if math.prod(grid) == 1:
+        raise ValueError("disparity needs two views or more, got a 1x1 grid; check views= (--views)")
 
 
 def central_lines(x: Tensor, reach: int) -> list[Tensor]:

@@ -1,23 +1,31 @@
 """Running a disparity model over whatever range and exposures a capture has."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from ..geometry.exposure import exposure_gain
+from ..geometry.plane_sweep import check_two_views
 from ..geometry.search_range import plan_search
 from ..geometry.view_order import ViewOrder
 from ..models.plane_sweep import PlaneSweep
+from ..models.sweepnet.network import SweepNet, spec_for
 from ..ops import warp_to_center
 from ..registry.metadata import unwrapped
 from ..registry.spec import ModelSpec
 from .tiled_runner import TiledRunner
 
+_COARSE_RANGE = 2  # The scene's range is found in parts of this much each way.
+
 
 @torch.no_grad()
-def estimate_disparity(runner: TiledRunner, tile: int | None) -> Tensor:
+def run_disparity_model(runner: TiledRunner, tile: int | None) -> Tensor:
     """Run a disparity model, with the views' exposures evened out and its range widened to theirs. Return (H, W)."""
+    if isinstance(unwrapped(runner.model), SweepNet):
+        return run_sweepnet(runner, tile)[0]
     order, grid = runner.order or ViewOrder(), runner.views.shape[:2]
     if grid == (1, 1):
         return runner.output(tile)
@@ -29,6 +37,59 @@ def estimate_disparity(runner: TiledRunner, tile: int | None) -> Tensor:
             runner, model=widened, spec=replace(runner.spec, tile_margin=widened.margin(grid), value_range=(0, 1))
         )
     return runner.output(tile)
+
+
+estimate_disparity = run_disparity_model
+
+
+@torch.no_grad()
+def run_sweepnet(
+    runner: TiledRunner, tile: int | None, limits: tuple[float, float] | None = None, fill: bool = True
+) -> tuple[Tensor, Tensor]:
+    """Return the (H, W) disparity and confidence. Unless `limits` or the model state a range, it covers the scene."""
+    order, grid, network = runner.order or ViewOrder(), runner.views.shape[:2], unwrapped(runner.model)
+    assert isinstance(network, SweepNet)
+    check_two_views(grid)
+    widens = limits is None and runner.spec.disparity_range is not None
+    balance, offsets = plan_search(runner.views, order, (-_COARSE_RANGE, _COARSE_RANGE) if widens else None)
+    low, high = limits or network.limits
+    if widens:
+        low, high = min(low, min(offsets) - _COARSE_RANGE), max(high, max(offsets) + _COARSE_RANGE)
+    changes = {"spec": spec_for(grid, (low, high)), "gain": exposure_gain(runner.views), "balance": balance}
+    disparity, confidence = _SweepNetRunner(**vars(runner) | changes, limits=(low, high)).output(tile)
+    return disparity, confidence
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SweepNetRunner(TiledRunner):
+    """Runs SweepNet within `limits`. The output is (2, H, W): the disparity, then the confidence."""
+
+    limits: tuple[float, float]
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return 2, *self.size
+
+    def predict(
+        self, batch: Tensor, rows: slice, columns: slice, model: Callable[[Tensor], Tensor] | None = None
+    ) -> Tensor:
+        network, confidences = cast(SweepNet, unwrapped(self.model)), []
+
+        def estimate(x: Tensor) -> Tensor:
+            disparity, confidence = network.estimate(x, self.limits)
+            confidences.append(confidence)
+            return disparity
+
+        disparity = super().predict(batch, rows, columns, estimate)
+        # Of a self-ensemble's calls, the first is on the views as they are.
+        return torch.stack([disparity, confidences[0][:, : disparity.shape[1], : disparity.shape[2]]], 1)
+
+    def _frame_means(self, tile: int) -> list[Tensor]:
+        return []
+
+    def _store(self, place: Tensor, prediction: Tensor, views: Tensor, rows: slice, columns: slice) -> None:
+        for part, predicted in zip(place, prediction, strict=True):
+            super()._store(part, predicted, views, rows, columns)
 
 
 class _Widened(nn.Module):

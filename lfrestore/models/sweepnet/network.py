@@ -2,12 +2,14 @@
 
 import math
 import random
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...geometry.plane_sweep import check_two_views
 from ...ops.color import as_rgb
 from ...ops.tensors import check_light_field
 from ...registry.models import register_model
@@ -16,8 +18,11 @@ from .refinement import Refinement
 from .sectors import aligned_sectors, sector_steps, swept_differences
 from .volume import SIZE_MULTIPLE, Aggregation
 
-REACH = 4  # The most views used on each side of the centre.
-TOLERANCE = 0.25  # In candidates: the error whose probability the confidence gives.
+_REACH = 4  # The most views used on each side of the centre.
+_TOLERANCE = 0.25  # In candidates: the error whose probability the confidence gives.
+_DEFAULT_LIMIT, _LARGEST = 4.0, 1024
+_CONTEXT = 24  # Pixels.
+_VIEW_VALUES, _PIXEL_VALUES, _CANDIDATE_VALUES = 20, 400, 90
 
 _TRAINING_CANDIDATES = 17
 _SMALLER_GRIDS = ((3, 3), (3, 3), (1, 9), (9, 1), (2, 2), (1, 2), (2, 1), (4, 4), (7, 7), (3, 9), (8, 3))
@@ -33,32 +38,54 @@ class _Stages(NamedTuple):
 
 @register_model("sweepnet", "disparity")
 class SweepNet(nn.Module):
-    """Estimates disparity under noise, for any grid of two views or more."""
+    """Estimates disparity in spite of noise, on any grid of two views or more and over any range.
 
-    def __init__(self, min_disparity: float = -4, max_disparity: float = 4) -> None:
+    It takes (B, U, V, C, H, W) views, RGB or grey, of which it uses the central 9x9. It returns the centre view's
+    (B, H, W) disparity. `estimate` gives a confidence too.
+
+    Args:
+        min_disparity: the lowest disparity, in pixels per view step; by default -4.
+        max_disparity: the highest; by default 4. Where neither is given, `restore` widens the range to fit the views.
+
+    Raises:
+        ValueError: if the range is empty, or goes beyond ±1024.
+
+    Example:
+        >>> SweepNet(-1, 1)(torch.rand(1, 2, 3, 3, 8, 10)).shape
+        torch.Size([1, 8, 10])
+    """
+
+    free_arguments = ("min_disparity", "max_disparity")
+
+    def __init__(self, min_disparity: float | None = None, max_disparity: float | None = None) -> None:
         super().__init__()
-        self.min_disparity, self.max_disparity = min_disparity, max_disparity
-        self.spec = ModelSpec("disparity", scale=1, color="rgb", tile_margin=48, precisions=("fp32", "bf16"))
+        low = -_DEFAULT_LIMIT if min_disparity is None else min_disparity
+        high = _DEFAULT_LIMIT if max_disparity is None else max_disparity
+        self.limits = check_limits((low, high))
+        stated = min_disparity is not None or max_disparity is not None
+        self.spec = replace(spec_for((5, 5), self.limits), disparity_range=None if stated else self.limits)
         self.aggregation, self.refinement = Aggregation(), Refinement()
         self.to(memory_format=torch.channels_last)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.estimate(x, self.min_disparity, self.max_disparity)[0]
+        return self.estimate(x)[0]
 
-    def estimate(self, x: Tensor, low: float, high: float) -> tuple[Tensor, Tensor]:
-        """Search from `low` to `high`. Return the (B, H, W) disparity and its confidence."""
+    def estimate(self, x: Tensor, limits: tuple[float, float] | None = None) -> tuple[Tensor, Tensor]:
+        """Return the (B, H, W) disparity within `limits`, by default the model's own, and its confidence."""
         check_light_field(x, "sweepnet")
-        x = _central(x, (2 * REACH + 1,) * 2)
-        step = candidate_step(x.shape[1:3])
-        first, last = math.floor(low / step) - 1, math.ceil(high / step) + 1
-        stages = self._stages(x, x.new_full((len(x),), first), last - first + 1)
-        return ((stages.fine + first) * step).clamp(low, high), stages.confidence.sigmoid()
+        check_two_views(x.shape[1:3])
+        x, limits = _central(x, (2 * _REACH + 1,) * 2), limits or self.limits
+        candidates = _candidates(x.shape[1:3], limits)
+        stages = self._stages(x, torch.full((len(x),), candidates.start, device=x.device), len(candidates))
+        found = (stages.fine + candidates.start) * _step(x.shape[1:3])
+        disparity = found.clamp(*limits)
+        return disparity, stages.confidence.sigmoid() * ((found - disparity).abs() < _TOLERANCE * _step(x.shape[1:3]))
 
     def training_loss(self, batch: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
         """Compute both stages' losses, on candidates around each scene's range, and at times on a part of the grid."""
         views, truth = batch
         views = _central(views, random.choice(_SMALLER_GRIDS) if random.random() < _SMALLER_SHARE else (9, 9))
-        truth = truth / candidate_step(views.shape[1:3])
+        truth = truth / _step(views.shape[1:3])
         low, high = truth.flatten(1).aminmax(dim=1)
         spare = _TRAINING_CANDIDATES - 2 - (high - low)
         first = (low - 0.5 - spare * torch.rand_like(spare)).round()
@@ -68,7 +95,7 @@ class SweepNet(nn.Module):
         candidates = torch.arange(_TRAINING_CANDIDATES, device=truth.device)[:, None, None]
         shares = (1 - (candidates - truth[:, None]).abs()).clamp(min=0)
         error = (stages.fine - truth).abs()
-        right = (error < TOLERANCE).float()
+        right = (error < _TOLERANCE).float()
         terms = {
             "volume": -(shares * stages.logits.log_softmax(1)).sum(1),
             "coarse": (stages.coarse - truth).abs().clamp(max=1),
@@ -83,7 +110,7 @@ class SweepNet(nn.Module):
         With `apart`, no gradient goes from the second stage to the first.
         """
         rows, columns, _, height, width = x.shape[1:]
-        step, first = candidate_step((rows, columns)), first.float()
+        step, first = _step((rows, columns)), first.float()
         x = x.float()
         if height % SIZE_MULTIPLE or width % SIZE_MULTIPLE:
             padding = [0, -width % SIZE_MULTIPLE, 0, -height % SIZE_MULTIPLE]
@@ -102,9 +129,36 @@ class SweepNet(nn.Module):
         return _Stages(logits[frame], *(image[:, 0][frame] for image in (coarse, fine, confidence)))
 
 
-def candidate_step(grid: tuple[int, ...]) -> float:
+def check_limits(limits: tuple[float, float]) -> tuple[float, float]:
+    """Return a search range, or raise `ValueError` if it is empty or too wide."""
+    if len(limits) != 2 or not -_LARGEST <= limits[0] < limits[1] <= _LARGEST:
+        raise ValueError(f"expected a range of disparity that rises, within ±{_LARGEST}; got {tuple(limits)}")
+    return limits[0], limits[1]
+
+
+def spec_for(grid: tuple[int, ...], limits: tuple[float, float]) -> ModelSpec:
+    """Describe SweepNet on this (U, V) and range, which set its tiles' margin and its memory."""
+    farthest = min(max(grid) // 2, _REACH) * max(map(abs, limits))
+    values = _PIXEL_VALUES + _CANDIDATE_VALUES * len(_candidates(grid, limits))
+    return ModelSpec(
+        "disparity",
+        scale=1,
+        color="rgb",
+        size_multiple=SIZE_MULTIPLE,
+        tile_margin=_CONTEXT + math.ceil(farthest),
+        precisions=("fp32", "bf16"),
+        working_values=_VIEW_VALUES + values // math.prod(grid),
+    )
+
+
+def _candidates(grid: tuple[int, ...], limits: tuple[float, float]) -> range:
+    """List the multiples of the step to try. One more at each end lets a peak at a limit have both its sides."""
+    return range(math.floor(limits[0] / _step(grid)) - 1, math.ceil(limits[1] / _step(grid)) + 2)
+
+
+def _step(grid: tuple[int, ...]) -> float:
     """Return the disparity between candidates: what moves the farthest view by a pixel, and at most a half."""
-    return 1 / min(max(max(grid) // 2, 2), REACH)
+    return 1 / min(max(max(grid) // 2, 2), _REACH)
 
 
 def _central(x: Tensor, grid: tuple[int, int]) -> Tensor:
