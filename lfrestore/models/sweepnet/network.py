@@ -14,6 +14,7 @@ from ...ops.color import as_rgb
 from ...ops.tensors import check_light_field
 from ...registry.models import register_model
 from ...registry.spec import ModelSpec
+from .layers import box_mean
 from .refinement import Refinement
 from .sectors import aligned_sectors, sector_steps, swept_differences
 from .volume import SIZE_MULTIPLE, Aggregation
@@ -21,12 +22,13 @@ from .volume import SIZE_MULTIPLE, Aggregation
 _REACH = 4  # The most views used on each side of the centre.
 _TOLERANCE = 0.25  # In candidates: the error whose probability the confidence gives.
 _DEFAULT_LIMIT, _LARGEST = 4.0, 1024
+_MOST_CANDIDATES, _OVERLAP = 64, 4
 _CONTEXT = 24  # Pixels.
 _VIEW_VALUES, _PIXEL_VALUES, _CANDIDATE_VALUES = 20, 400, 90
 
 _TRAINING_CANDIDATES = 17
 _SMALLER_GRIDS = ((3, 3), (3, 3), (1, 9), (9, 1), (2, 2), (1, 2), (2, 1), (4, 4), (7, 7), (3, 9), (8, 3))
-_SMALLER_SHARE = 0.25
+_SMALLER_SHARE, _ASTRAY_SHARE = 0.25, 0.08
 
 
 class _Stages(NamedTuple):
@@ -75,11 +77,17 @@ class SweepNet(nn.Module):
         check_light_field(x, "sweepnet")
         check_two_views(x.shape[1:3])
         x, limits = _central(x, (2 * _REACH + 1,) * 2), limits or self.limits
-        candidates = _candidates(x.shape[1:3], limits)
-        stages = self._stages(x, torch.full((len(x),), candidates.start, device=x.device), len(candidates))
-        found = (stages.fine + candidates.start) * _step(x.shape[1:3])
+        step = _step(x.shape[1:3])
+        found, confidence = x.new_zeros(2, len(x), *x.shape[4:], dtype=torch.float32)
+        best = torch.full_like(found, -math.inf)
+        for some in _passes(x.shape[1:3], limits):
+            stages = self._stages(x, torch.full((len(x),), some.start, device=x.device), len(some))
+            support = box_mean(stages.confidence[:, None], 1)[:, 0]
+            keep, best = support < best, torch.maximum(support, best)
+            found = torch.where(keep, found, (stages.fine + some.start) * step)
+            confidence = torch.where(keep, confidence, stages.confidence.sigmoid())
         disparity = found.clamp(*limits)
-        return disparity, stages.confidence.sigmoid() * ((found - disparity).abs() < _TOLERANCE * _step(x.shape[1:3]))
+        return disparity, confidence * ((found - disparity).abs() < _TOLERANCE * step)
 
     def training_loss(self, batch: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
         """Compute both stages' losses, on candidates around each scene's range, and at times on a part of the grid."""
@@ -88,7 +96,9 @@ class SweepNet(nn.Module):
         truth = truth / _step(views.shape[1:3])
         low, high = truth.flatten(1).aminmax(dim=1)
         spare = _TRAINING_CANDIDATES - 2 - (high - low)
-        first = (low - 0.5 - spare * torch.rand_like(spare)).round()
+        # Some searches miss a part of the scene, so that the confidence learns to say so.
+        astray = (torch.rand_like(spare) < _ASTRAY_SHARE) * torch.randn_like(spare) * _TRAINING_CANDIDATES * 0.7
+        first = (low - 0.5 - spare * torch.rand_like(spare) + astray).round()
         truth = truth - first[:, None, None]
         searched = (truth >= 0) & (truth <= _TRAINING_CANDIDATES - 1)
         stages = self._stages(views, first, _TRAINING_CANDIDATES, apart=True)
@@ -100,9 +110,9 @@ class SweepNet(nn.Module):
             "volume": -(shares * stages.logits.log_softmax(1)).sum(1),
             "coarse": (stages.coarse - truth).abs().clamp(max=1),
             "fine": (error / 0.05).log1p(),
-            "confidence": 0.3 * F.binary_cross_entropy_with_logits(stages.confidence, right, reduction="none"),
         }
-        return {name: (term * searched).mean() for name, term in terms.items()}
+        losses = {name: (term * searched).mean() for name, term in terms.items()}
+        return losses | {"confidence": 0.5 * F.binary_cross_entropy_with_logits(stages.confidence, right)}
 
     def _stages(self, x: Tensor, first: Tensor, count: int, apart: bool = False) -> _Stages:
         """Search `count` candidates from each scene's `first`. Positions in the result count from that one.
@@ -139,7 +149,7 @@ def check_limits(limits: tuple[float, float]) -> tuple[float, float]:
 def spec_for(grid: tuple[int, ...], limits: tuple[float, float]) -> ModelSpec:
     """Describe SweepNet on this (U, V) and range, which set its tiles' margin and its memory."""
     farthest = min(max(grid) // 2, _REACH) * max(map(abs, limits))
-    values = _PIXEL_VALUES + _CANDIDATE_VALUES * len(_candidates(grid, limits))
+    values = _PIXEL_VALUES + _CANDIDATE_VALUES * len(_passes(grid, limits)[0])
     return ModelSpec(
         "disparity",
         scale=1,
@@ -151,9 +161,13 @@ def spec_for(grid: tuple[int, ...], limits: tuple[float, float]) -> ModelSpec:
     )
 
 
-def _candidates(grid: tuple[int, ...], limits: tuple[float, float]) -> range:
-    """List the multiples of the step to try. One more at each end lets a peak at a limit have both its sides."""
-    return range(math.floor(limits[0] / _step(grid)) - 1, math.ceil(limits[1] / _step(grid)) + 2)
+def _passes(grid: tuple[int, ...], limits: tuple[float, float]) -> list[range]:
+    """List the multiples of the step to try, in overlapping parts of one size, so that memory stays bounded."""
+    # One more at each end lets a peak at a limit have both its sides.
+    first, stop = math.floor(limits[0] / _step(grid)) - 1, math.ceil(limits[1] / _step(grid)) + 2
+    count = max(1, math.ceil((stop - first - _OVERLAP) / (_MOST_CANDIDATES - _OVERLAP)))
+    stride = math.ceil((stop - first - _OVERLAP) / count)
+    return [range(first + index * stride, first + (index + 1) * stride + _OVERLAP) for index in range(count)]
 
 
 def _step(grid: tuple[int, ...]) -> float:
