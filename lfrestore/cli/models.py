@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Backbone, Device, Model, Overwrite, Precision
+from .options import Backbone, Device, Model, Overwrite, Precision, ToViews
 
 
 def train(
@@ -20,6 +20,7 @@ def train(
     pretrained: Annotated[bool, Option("--pretrained", help="Start from the model's shipped weights.")] = False,
     weights: Annotated[Path | None, Option(metavar="FILE", help="Start from these weights.")] = None,
     scale: Annotated[int | None, Option(metavar="N", help="In place of the recipe's arguments.scale.")] = None,
+    to_views: ToViews = None,
     seed: Annotated[int | None, Option(metavar="N", help="In place of the recipe's seed.")] = None,
     backbone: Backbone = None,
     device: Device = None,
@@ -43,6 +44,7 @@ def train(
         "pretrained": pretrained or None,
         "weights": weights,
         "arguments.scale": scale,
+        "to_views": to_views,
         "seed": seed,
         "backbone": backbone,
     }

@@ -21,12 +21,12 @@ from ..ops.color import as_rgb
 from ..ops.symmetry import transform
 from ..tasks import Batch, Clean, Task
 from ..tasks.base import Color, Grid
-from ..utils.axes import central_slices
+from ..utils.axes import central_slices, checked_grid
 from ..utils.progress import progress_bar
 from ..utils.random import BatchRandom
 from .augment import reverse_half, shared_symmetries
 from .cache import SceneCache
-from .samples import BatchDataset, SampleSpec, checked_grid
+from .samples import BatchDataset, SampleSpec
 from .scenes import FileScene, list_scenes
 
 _DEFAULT_VIEWS = (5, 5)
@@ -145,7 +145,7 @@ class PatchDataset(BatchDataset):
 
     def fetch(self, random: BatchRandom, grid: Grid, choice: float = 0.0) -> Callable[[], Batch]:
         """Cut one patch for each row of `random`. Return a function that makes them a batch on its device."""
-        spec, grid = self.spec, self._stored_grid(grid)
+        spec, grid = self.spec.for_input(grid), self._stored_grid(grid)
         offered = np.minimum(self._grids, grid)
         eligible = (offered == grid).all(1) | self._too_few_views
         areas = self._areas * eligible if eligible.any() else self._areas

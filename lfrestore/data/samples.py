@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal, Self, get_args
+from typing import Literal, Self, get_args
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
@@ -57,7 +56,12 @@ class SampleSpec:
                 raise ValueError(f"{name} must be a whole number of 1 or more, got {value!r}")
         if color is not None and color not in get_args(Color):
             raise unknown_name("color", color, get_args(Color))
-        return cls(task, scale, patch, color or task.color, chosen, reverse_views)
+        return cls(task, scale, patch, color or task.color, chosen, reverse_views and not task.needs_depth_order)
+
+    def for_input(self, grid: Grid) -> Self:
+        """Return the spec of the samples whose inputs have this `grid`."""
+        task = self.task.with_grids(views=grid)
+        return self if task is self.task else replace(self, task=task)
 
     @property
     def named_degradation(self) -> Degradation | None:
@@ -141,10 +145,3 @@ class BatchDataset(Dataset[Batch], ABC):
         # A DataLoader seeds PyTorch's generator anew in each worker and each epoch.
         seed = int(torch.randint(2**62, (), device=CPU)) if self.seed is None else (self.seed, self.epoch)
         return tuple(x[0] for x in self.fetch(BatchRandom(seed, 1, CPU, int(index) % len(self)), self.views)())
-
-
-def checked_grid(views: Any) -> Grid:
-    """Return `views` as (U, V), or raise `ValueError`."""
-    if np.shape(views) != (2,) or not all(isinstance(count, Integral) and int(count) > 0 for count in views):
-        raise ValueError(f"views must be a pair (U, V) of positive whole numbers, got {views!r}")
-    return int(views[0]), int(views[1])

@@ -1,14 +1,15 @@
 """What a model declares about itself, so that `restore` can run any model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import torch
 from torch import Tensor
 
-from ..tasks import get_task, task_names
+from ..tasks import Task, get_task, task_names
 from ..tasks.base import Color
+from ..utils.axes import checked_grid
 
 Precision = Literal["fp32", "fp16", "bf16"]
 
@@ -41,6 +42,8 @@ class ModelSpec:
         uses_parallax: False for a model that treats each view alone, which no order of the views can mislead.
         disparity_range: what a disparity model can find. Where a capture goes beyond it, `restore` runs the model
             again on refocused views. None runs it once.
+        to_views: the (U, V) that a "new_views" model makes, unless `restore`, `evaluate` or `train` asks for another.
+        takes_to_views: the model makes any grid, and is called as `model(x, to_views=(U, V))`.
 
     Raises:
         ValueError: the task is unknown, or a field is out of its range.
@@ -65,6 +68,8 @@ class ModelSpec:
     tiled: bool = True
     uses_parallax: bool = True
     disparity_range: tuple[float, float] | None = None
+    to_views: tuple[int, int] | None = None
+    takes_to_views: bool = False
 
     def __post_init__(self) -> None:
         if self.task not in (names := task_names()):
@@ -84,6 +89,20 @@ class ModelSpec:
         if self.patch is not None and self.patch <= 2 * self.tile_margin:
             raise ValueError(f"a patch of {self.patch} keeps nothing inside a tile_margin of {self.tile_margin}")
 
+    def get_task(self) -> Task:
+        """Return the model's task, set to make `to_views`."""
+        return get_task(self.task).with_grids(to_views=self.to_views)
+
+    def with_to_views(self, to_views: tuple[int, int] | None) -> "ModelSpec":
+        """Return the spec for a caller's `to_views`, or raise `ValueError` if the model cannot make that grid."""
+        if to_views is None:
+            return self
+        asked = replace(self, to_views=checked_grid(to_views, "to_views"))
+        asked.get_task()
+        if self.to_views is not None and not self.takes_to_views and tuple(self.to_views) != asked.to_views:
+            raise ValueError(f"this model makes {self.to_views} views only, got {asked.to_views}; leave to_views= out")
+        return asked
+
     def check_grid(self, grid: tuple[int, ...]) -> None:
         """Raise a `ValueError` if the model does not take this (U, V)."""
         if self.grid is not None and tuple(grid) != tuple(self.grid):
@@ -95,7 +114,7 @@ class ModelSpec:
                 f"{advice} views=({rows}, {columns}) (--views {rows}x{columns})"
             )
 
-    def run(self, model: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    def run(self, model: Callable[..., Tensor], x: Tensor) -> Tensor:
         """Call `model` on (B, U, V, C, H, W) values in [0, 1] of any size, minding its range and size multiple."""
         height, width = x.shape[-2:]
         for dim in (-2, -1):
@@ -104,9 +123,10 @@ class ModelSpec:
                 x = x.index_select(dim, edge_repeated)
         low, high = self.value_range
         rescaled = (low, high) != (0, 1)
-        y = model(x * (high - low) + low if rescaled else x)
+        task = self.get_task()
+        keywords = {"to_views": task.output_grid((x.shape[1], x.shape[2]))} if self.takes_to_views else {}
+        y = model(x * (high - low) + low if rescaled else x, **keywords)
         scale = self.scale or max(1, y.shape[-1] // x.shape[-1])
-        task = get_task(self.task)
         expected = task.output_shape(x.shape, scale)
         if y.shape != expected:
             raise ValueError(

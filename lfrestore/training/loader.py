@@ -65,7 +65,7 @@ class BatchLoader:
         self._sample_settings: dict[str, Any] = {
             "patch": recipe.patch,
             "degradation": "camera" if recipe.degradation == "camera" else degradation,
-            "task": spec.task,
+            "task": spec.get_task(),
             "scale": spec.scale or 1,
             "color": spec.color,
             "reverse_views": recipe.reverse_views,
@@ -152,7 +152,7 @@ class BatchLoader:
             share = self.grids[grid] / sum(self.grids.values())
             drawn = self._batch_size(grid) * recipe.accumulate * self.processes.count * share
             self._pools[grid] = ScenePool(render, round(recipe.pool * share), drawn / recipe.reuse)
-        return dataset.degrade(self._pools[grid].draw(step, random, symmetry), random)
+        return dataset.degrade(self._pools[grid].draw(step, random, symmetry), random, grid)
 
     def _dataset(self, source: Source) -> BatchDataset:
         recipe = self.recipe

@@ -108,6 +108,7 @@ class Recipe:
     pretrained: bool = False
     weights: Path | None = None
     workers: NonNegativeInt = 0
+    to_views: tuple[PositiveInt, PositiveInt] | None = None
 
     def __post_init__(self) -> None:
         for key in _NAME_OR_PATH_KEYS:
@@ -140,6 +141,8 @@ def checked_recipe(values: dict[str, Any]) -> Recipe:
         values = values | {"data": entries}
     if isinstance(reading := values.get("reading"), dict) and isinstance(reading.get("grid"), str):
         values = values | {"reading": reading | {"grid": parse_grid(reading["grid"])}}
+    if isinstance(values.get("to_views"), str):
+        values = values | {"to_views": parse_grid(values["to_views"])}
     try:
         recipe = _ADAPTER.validate_python(values)
     except pydantic.ValidationError as error:

@@ -103,6 +103,7 @@ class RunFolder:
             )
 
         stored = recipe_values(Recipe()) | saved["recipe"]  # A key that is newer than the checkpoint had its default.
+        stored["scenes"] = recipe_values(Recipe())["scenes"] | stored["scenes"]
         changed = [key for key in identity if key in stored and not same(stored[key], identity[key])]
         for key in changed:
             if key not in _BUDGET_KEYS | _FREE_KEYS | (_REMEDY_KEYS if goes_on else set()):

@@ -196,7 +196,7 @@ def _warn_of_start(network: nn.Module, recipe: Recipe, is_module: bool, start_is
 
 def _measured_spec(network: nn.Module, recipe: Recipe, device: torch.device) -> ModelSpec:
     """Return the model's spec, with its scale measured if it does not state one."""
-    spec = spec_of(network)
+    spec = spec_of(network).with_to_views(recipe.to_views)
     with eval_mode(network, device):
         grid = spec.grid or parse_grid(next(iter(recipe.grids)))
         return replace(spec, scale=spec.scale or measure_scale(network, spec, grid, device))

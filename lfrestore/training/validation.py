@@ -21,7 +21,6 @@ from ..inference.tiled_runner import eval_mode
 from ..metrics import psnr
 from ..metrics.full_reference import allow_any_scale
 from ..registry.spec import ModelSpec
-from ..tasks import get_task
 from ..utils.devices import autocast
 from ..viz import error_map, side_by_side
 from .distributed import DistributedContext
@@ -63,7 +62,7 @@ class Validation:
         loss: Loss | None,
         resumed: bool,
     ) -> None:
-        self.loader, self.processes, self.task = loader, processes, get_task(spec.task)
+        self.loader, self.processes, self.task = loader, processes, spec.get_task()
         self.loss = self.task.loss if loss is None else loss
         # In fp32, so that a best score means the same on every device.
         self.evaluated = EvaluatedModel("", model, spec, "full-frame", processes.device, "fp32", None, False)
@@ -125,7 +124,8 @@ class Validation:
             # Only where it picks the best weights: a loss may need gradients, which are off here.
             loss = float(loss_value(self.loss(output, target)).total) if self.scenes is None else math.nan
             row = {"error": float((output - target).abs().mean()), "loss": loss}
-            counted, is_flat, _ = screen(target[0], self.evaluated.protocol)
+            given = self.task.given_views((views.shape[1], views.shape[2]))
+            counted, is_flat, _ = screen(target[0], self.evaluated.protocol, given)
             if self.task.outputs_views and not is_flat:
                 each = psnr(output[0], target[0], luma=False, reduction="none")
                 row["psnr"] = float((each if counted is None else each[counted]).mean())

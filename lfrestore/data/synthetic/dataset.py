@@ -8,9 +8,10 @@ from torch import Tensor
 from ...degradations import DegradationLike
 from ...tasks import Batch, Clean, Task
 from ...tasks.base import Color, Grid
+from ...utils.axes import checked_grid
 from ...utils.paths import PathLike
 from ...utils.random import BatchRandom
-from ..samples import BatchDataset, SampleSpec, checked_grid
+from ..samples import BatchDataset, SampleSpec
 from .renderer import Scenes, SceneSettings, render
 from .textures import texture_bank
 
@@ -70,7 +71,7 @@ class SyntheticDataset(BatchDataset):
 
     def fetch(self, random: BatchRandom, grid: Grid, choice: float = 0.0) -> Callable[[], Batch]:
         """Return a function that renders and degrades one scene for each row of `random`, on its device."""
-        return lambda: self.degrade(self.render(random, grid), random)
+        return lambda: self.degrade(self.render(random, grid), random, grid)
 
     def render(self, random: BatchRandom, grid: Grid) -> Scenes:
         """Render the clean scenes for inputs of this `grid`."""
@@ -82,9 +83,9 @@ class SyntheticDataset(BatchDataset):
             random, spec.task.output_grid(grid), size, self._on_device[device], self.scenes, spec.starts_as_luma
         )
 
-    def degrade(self, scenes: Scenes, random: BatchRandom) -> Batch:
-        """Make a batch of inputs and targets from clean `scenes`."""
+    def degrade(self, scenes: Scenes, random: BatchRandom, grid: Grid) -> Batch:
+        """Make a batch of inputs of this `grid` and their targets from clean `scenes`."""
         rows, columns = scenes.views.shape[1:3]
-        clean = Clean(scenes.views, scenes.center_disparity, self.spec.scale, random, rendered=True)
+        clean = Clean(scenes.views, scenes.center_disparity, self.spec.scale, random, True, scenes.disparity)
         # Reversed, an even grid has another centre view.
-        return self.spec.batch(clean, opposite=scenes.disparity[:, (rows - 1) // 2, (columns - 1) // 2])
+        return self.spec.for_input(grid).batch(clean, opposite=scenes.disparity[:, (rows - 1) // 2, (columns - 1) // 2])

@@ -13,7 +13,9 @@ _OVERSAMPLING = 2  # Paintings are finer than the views, so that bilinear sampli
 _OUTLINE_DETAIL = 16
 
 
-def paint(random: BatchRandom, textures: Tensor, size: tuple[int, int], luma: bool, faint: float) -> Tensor:
+def paint(
+    random: BatchRandom, textures: Tensor, size: tuple[int, int], luma: bool, faint: float, lattices: float = 0.0
+) -> Tensor:
     """(N, C + 1, 2H, 2W): colours, then the distance to the outline in pixels, which is positive inside it."""
     fine = (size[0] * _OVERSAMPLING, size[1] * _OVERSAMPLING)
     surface, overlay = (_texture(random, textures, fine, luma) for _ in range(2))
@@ -28,7 +30,7 @@ def paint(random: BatchRandom, textures: Tensor, size: tuple[int, int], luma: bo
     color = (color + 0.08 * random.normal(1, 1, 1)).clamp_(0, 1)
     if luma:
         color = rgb_to_luma(color)
-    return torch.cat([color, _outline(random, fine)], 1)
+    return torch.cat([color, _outline(random, fine, lattices)], 1)
 
 
 def _texture(random: BatchRandom, textures: Tensor, fine: tuple[int, int], luma: bool) -> Tensor:
@@ -59,8 +61,8 @@ def _smooth_noise(random: BatchRandom, fine: tuple[int, int], cells: int = 3) ->
     return (waves[0].mT @ waves[1])[:, None]
 
 
-def _outline(random: BatchRandom, fine: tuple[int, int]) -> Tensor:
-    """Blobs, polygons, and thin bands along the edges of either."""
+def _outline(random: BatchRandom, fine: tuple[int, int], lattices: float) -> Tensor:
+    """Blobs, polygons, thin bands along the edges of either, and lattices within either."""
     roughness = random.uniform(-0.2, 0.3, 1, 1, 1).clamp(min=0)
     hills = _smooth_noise(random, fine) + roughness * _smooth_noise(random, fine, _OUTLINE_DETAIL)
     hills = hills - random.uniform(0, 1.2, 1, 1, 1)
@@ -78,5 +80,17 @@ def _outline(random: BatchRandom, fine: tuple[int, int]) -> Tensor:
     distance = torch.where(random.chance(0.5, 1, 1, 1), blob, polygon)
     band = random.log_uniform(0.8, 6, 1, 1, 1) - distance.abs()
     distance = torch.where(random.chance(0.25, 1, 1, 1), band, distance)
+    if lattices:
+        bars = torch.minimum(_bars(random, ys, xs), torch.maximum(blob, polygon) + extent / 8)
+        distance = torch.where(random.chance(lattices, 1, 1, 1), bars, distance)
     edge_width = 1.2 * 2.5 ** (random.uniform(0, 1, 1, 1, 1) ** 3)
     return (distance / edge_width).clamp_(-4, 4)
+
+
+def _bars(random: BatchRandom, ys: Tensor, xs: Tensor) -> Tensor:
+    """(N, 1, 2H, 2W): the distance into one set of parallel bars, or into two that cross."""
+    angle = random.uniform(0, math.pi, 1, 1, 1) + random.uniform(0.7, 2.4, 2, 1, 1).cumsum(1)
+    period = random.log_uniform(8, 40, 1, 1, 1) * random.log_uniform(0.7, 1.4, 2, 1, 1)
+    along = angle.sin() * ys[:, None] + angle.cos() * xs + 2 * _smooth_noise(random, (len(ys), len(xs)))
+    bars = period * random.uniform(0.05, 0.28, 1, 1, 1) - (along % period - period / 2).abs()
+    return torch.where(random.chance(0.3, 1, 1, 1), bars[:, :1], bars.amax(1, keepdim=True))

@@ -28,6 +28,7 @@ class SceneSettings:
         curved: the share of surfaces that are bowls, domes or saddles.
         glossy: the share of surfaces with a highlight, which slides over them as the viewpoint moves.
         faint: the share of surfaces whose texture is barely visible.
+        lattices: the share of shapes that are fences or nets, through which the scene behind shows.
     """
 
     layers: int = 4
@@ -37,12 +38,13 @@ class SceneSettings:
     curved: float = 0.0
     glossy: float = 0.0
     faint: float = 0.0
+    lattices: float = 0.0
 
     def __post_init__(self) -> None:
         if self.layers < 1 or not 0 < self.disparity[0] <= self.disparity[1]:
             raise ValueError(f"expected one layer or more and a positive, rising disparity range, got {self}")
-        if not all(0 <= share <= 1 for share in (self.curved, self.glossy, self.faint)):
-            raise ValueError(f"curved, glossy and faint are shares from 0 to 1, got {self}")
+        if not all(0 <= share <= 1 for share in (self.curved, self.glossy, self.faint, self.lattices)):
+            raise ValueError(f"curved, glossy, faint and lattices are shares from 0 to 1, got {self}")
 
 
 class Scenes(NamedTuple):
@@ -104,7 +106,7 @@ def render(
     luma: bool,
 ) -> Scenes:
     """Render one scene for each row of `random`."""
-    paintings = paint(random.split(settings.layers), textures, size, luma, settings.faint)
+    paintings = paint(random.split(settings.layers), textures, size, luma, settings.faint, settings.lattices)
     paintings = paintings.unflatten(0, (-1, settings.layers)).transpose(0, 1)
     surfaces = _surfaces(random, size, settings).transpose(0, 1)
     step_y, step_x = _camera_positions(random, grid, settings.camera_jitter)
