@@ -26,6 +26,7 @@ class WeightsRecord:
 
     Each field is stored in the file's metadata under its own name: text as it is, the rest as JSON.
     `precision_loss` has, for each precision measured, the most that it moved a scene's PSNR from fp32's, in dB.
+    A key such as "bf16 with scale=1" holds the same for another value of one of the model's free arguments.
     `training_time` has the `seconds` that training took on each `device`, with its `processes` and `threads`.
     """
 

@@ -169,8 +169,11 @@ def create_model(
     else:
         check_fit(state, model.state_dict(), weights)
         model.load_state_dict(state)
-    if any(_as_json(arguments[key]) != record.arguments.get(key) for key in arguments.keys() & free_arguments(name)):
-        record = replace(record, precision_loss={})  # It was measured with the stored arguments.
+    free = {key: _as_json(arguments[key]) for key in sorted(arguments.keys() & free_arguments(name))}
+    if changed := [f"{key}={value}" for key, value in free.items() if value != record.arguments.get(key)]:
+        suffix = f" with {', '.join(changed)}"  # A loss holds only for the arguments that it was measured with.
+        losses = {key.removesuffix(suffix): loss for key, loss in record.precision_loss.items() if key.endswith(suffix)}
+        record = replace(record, precision_loss=losses)
     note_weights(model, record)
     return model.eval()
 

@@ -35,10 +35,9 @@ def test_every_registered_model_keeps_its_contract(name):
     model = lfr.create_model(name)
     spec = spec_of(model)
     x = torch.rand(2, *(spec.grid or (2, 3)), 3 if spec.color == "rgb" else 1, 7, 9)
-    leading = (2,) if spec.task == "disparity" else x.shape[:4]
     with torch.no_grad():
         y = model.eval()(x)
-        assert y.shape == (*leading, 7 * spec.scale, 9 * spec.scale)
+        assert y.shape == spec.get_task().output_shape(x.shape, spec.scale)
         torch.testing.assert_close(model(x[1:]), y[1:], atol=1e-4, rtol=0)
     if count(model) and not hasattr(model, "denoiser"):  # Its last layers start at zero.
         assert_every_weight_learns(model.train(), x)

@@ -169,10 +169,11 @@ def test_one_weights_file_serves_every_value_of_a_free_argument(tmp_path):
         def __init__(self, scale=4):
             super().__init__()
 
-    lfr.save_model(AnyScale(3), path := tmp_path / "w.safetensors", precision_loss={"bf16": 0})
-    models = lfr.load_model(path), lfr.create_model("any_scale", weights=path, scale=2)
-    assert [spec_of(model).scale for model in models] == [3, 2]
-    assert [weights_of(model).precision_loss for model in models] == [{"bf16": 0}, {}]
+    losses = {"bf16": 0, "bf16 with scale=1": 0.5}
+    lfr.save_model(AnyScale(3), path := tmp_path / "w.safetensors", precision_loss=losses)
+    models = lfr.load_model(path), *(lfr.create_model("any_scale", weights=path, scale=scale) for scale in (2, 1))
+    assert [spec_of(model).scale for model in models] == [3, 2, 1]
+    assert [weights_of(model).precision_loss for model in models] == [losses, {}, {"bf16": 0.5}]
 
 
 def test_a_users_own_backbone_argument_is_stored(tmp_path):
