@@ -14,7 +14,7 @@ if __name__ == "__main__":
     dataset = lfr.data.PatchDataset(folder, patch=16, degradation=Downsample(2))
     loader = torch.utils.data.DataLoader(dataset, batch_size=4, num_workers=2)
     model = MyNet(scale=2).to(device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=2e-3)
+    optimizer = torch.optim.Adam(model.parameters(), lr=5e-4)
     for epoch in range(epochs):
         for inputs, targets in loader:  # Luma, as (B, U, V, 1, H, W).
             loss = torch.nn.functional.l1_loss(model(inputs.to(device)), targets.to(device))

@@ -32,7 +32,7 @@ _FREE_KEYS = {
     "backbone",
     "workers",
 }
-_REMEDY_KEYS = {"learning_rate", "clip", "validation", "validation_reference"}
+_UNFINISHED_KEYS = {"learning_rate", "clip", "validation", "validation_reference"}
 
 
 @dataclass
@@ -106,12 +106,12 @@ class RunFolder:
         stored["scenes"] = recipe_values(Recipe())["scenes"] | stored["scenes"]
         changed = [key for key in identity if key in stored and not same(stored[key], identity[key])]
         for key in changed:
-            if key not in _BUDGET_KEYS | _FREE_KEYS | (_REMEDY_KEYS if goes_on else set()):
+            if key not in _BUDGET_KEYS | _FREE_KEYS | (_UNFINISHED_KEYS if goes_on else set()):
                 raise refusal(key, repr(stored[key]), repr(identity[key]))
         for key, value in self.settings.unchanged().items():
             if (old := saved.get("loss_settings", {}).get(key, value)) != value:
                 raise refusal(key, old, value)
-        return [key for key in changed if key in _REMEDY_KEYS]
+        return [key for key in changed if key in _UNFINISHED_KEYS]
 
     @contextmanager
     def locked(self, resuming: bool) -> Iterator[None]:
@@ -136,11 +136,11 @@ class RunFolder:
             lock.release()
 
     def write_checkpoint(
-        self, identity: dict[str, Any], progress: Progress, learner: dict[str, Any], record: WeightsRecord
+        self, identity: dict[str, Any], progress: Progress, train_state: dict[str, Any], record: WeightsRecord
     ) -> None:
-        """Write a checkpoint, and keep the one before it. `learner` is a `TrainState`'s state dict."""
-        state = {"format_version": FORMAT_VERSION, "recipe": identity, "progress": asdict(progress), "learner": learner}
-        state |= {"loss_settings": self.settings.unchanged(), "record": record_metadata(record)}
+        """Write a checkpoint, and keep the one before it."""
+        state = {"format_version": FORMAT_VERSION, "recipe": identity, "progress": asdict(progress)}
+        state |= {"learner": train_state, "loss_settings": self.settings.unchanged(), "record": record_metadata(record)}
         with staging_folder(self.path) as staging:
             with (staging / self.checkpoint.name).open("wb") as file:
                 torch.save(state, file)
