@@ -8,6 +8,7 @@ from .classical import Fusion, GrayWorld
 from .epifold import EPIFoldNet, EPIFoldReal
 from .geodiff import GeoDiffLF
 from .interpolation import Interpolation
+from .new_views import BlendViews, EPIFoldViews
 from .oacc import OACC
 from .oht import OHT
 from .plane_sweep import PlaneSweep
@@ -18,9 +19,11 @@ __all__ = [
     "LFT",
     "OACC",
     "OHT",
+    "BlendViews",
     "DistgSSR",
     "EPIFoldNet",
     "EPIFoldReal",
+    "EPIFoldViews",
     "Fusion",
     "GeoDiffLF",
     "GrayWorld",
@@ -29,6 +32,16 @@ __all__ = [
     "SweepNet",
 ]
 
-WEIGHTLESS = ("bicubic", "bilinear", "fusion", "gray_world", "plane_sweep", "sea_thru", "stretch", "unchanged")
+WEIGHTLESS = (
+    "bicubic",
+    "bilinear",
+    "blend_views",
+    "fusion",
+    "gray_world",
+    "plane_sweep",
+    "sea_thru",
+    "stretch",
+    "unchanged",
+)
 
 reserve_registered_names()

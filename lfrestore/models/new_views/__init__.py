@@ -1,0 +1,6 @@
+"""Models that make new views between the given ones."""
+
+from .baselines import BlendViews
+from .network import EPIFoldViews
+
+__all__ = ["BlendViews", "EPIFoldViews"]

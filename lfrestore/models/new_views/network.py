@@ -1,0 +1,148 @@
+"""`epifold_views`: a learned plane sweep, warping, and learned blending."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...geometry.corner_sweep import PAIRS, Cell, CornerSweep, pair_differences
+from ...geometry.reprojection import HYPOTHESES, Reprojection, Warped
+from ...registry.models import register_model
+from .cells import CellModel, Renderer, cell_at
+from .unet import SIZE_MULTIPLE, UNet
+
+_CANDIDATES = 4 * HYPOTHESES
+_VOXELS_AT_ONCE = {"cpu": 2**17}
+_LOGIT_GAIN, _RESIDUAL_GAIN = 4, 0.05
+_TRAINED_VIEWS, _UNTRAINED_BORDER = 3, 4
+_DISPARITY_WEIGHT = 0.01
+
+
+@register_model("epifold_views", "new_views", scale=1, takes_to_views=True, tile_margin=40, working_values=600)
+class EPIFoldViews(CellModel):
+    """Make new views anywhere between the given ones.
+
+    Args:
+        reach: the largest disparity between neighbouring given views, in pixels.
+        width: of the networks that score the planes.
+        blend_width: of the network that blends the warped views.
+    """
+
+    free_arguments = ("reach",)
+
+    def __init__(self, reach: int = 24, width: int = 16, blend_width: int = 16) -> None:
+        super().__init__()
+        self.reach = reach
+        self.match = UNet(len(PAIRS) + 10, 4, width)
+        self.rematch = UNet(len(PAIRS) + 18, 4, width)
+        self.blend = UNet(2 * _CANDIDATES + 8, _CANDIDATES + 1, blend_width)
+
+    def renderer(self, cell: Cell) -> Renderer:
+        """Estimate each view's disparity, and return a function that warps and blends them."""
+        size = cell.views.shape[3:]
+        padding = (0, -size[1] % SIZE_MULTIPLE, 0, -size[0] % SIZE_MULTIPLE, 0, 0)
+        cell = Cell(F.pad(cell.views, padding, "replicate"), cell.corners)
+        sweep = self._sweep(cell)
+        warp = Reprojection(cell, sweep.disparity(self._plane_logits(cell, sweep)[-1]))
+        return lambda positions: self._blended(warp(positions))[..., : size[0], : size[1]]
+
+    def training_loss(self, batch: tuple[Tensor, ...]) -> dict[str, Tensor]:
+        """Score a few random new views of the first cell and, where the batch has it, the given views' disparity."""
+        x, target, *true_disparity = batch
+        size = [length - length % SIZE_MULTIPLE for length in x.shape[4:]]
+        cell = cell_at(x[..., : size[0], : size[1]], 0, 0)
+        steps = [max(1, (m - 1) // max(1, n - 1)) for n, m in zip(x.shape[1:3], target.shape[1:3], strict=True)]
+        sweep = self._sweep(cell)
+        logits = self._plane_logits(cell, sweep)
+        disparity, terms = sweep.disparity(logits[-1]), {}
+        if true_disparity and len({step for step, n in zip(steps, x.shape[1:3], strict=True) if n > 1}) == 1:
+            truth = cell_at(true_disparity[0][..., : size[0], : size[1]], 0, 0).views * max(steps)
+            terms["disparity"] = _DISPARITY_WEIGHT * _cross_entropy(logits, truth - sweep.planes[0])
+            disparity = disparity.detach()
+        rows, columns = (
+            torch.randint(min(step + 1, count), (len(x), _TRAINED_VIEWS), device=x.device)
+            for step, count in zip(steps, target.shape[1:3], strict=True)
+        )
+        output = self._blended(Reprojection(cell, disparity)(torch.stack([rows / steps[0], columns / steps[1]], 2)))
+        wanted = target[torch.arange(len(x), device=x.device)[:, None], rows, columns].flatten(0, 1)
+        border = min(_UNTRAINED_BORDER, min(size) // 4)
+        errors = (output - wanted[..., : size[0], : size[1]])[..., border:-border, border:-border]
+        return terms | {"views": (errors.square().mean((1, 2, 3)) + 1e-7).sqrt().mean()}
+
+    def _sweep(self, cell: Cell) -> CornerSweep:
+        return CornerSweep(cell.corners, torch.arange(-self.reach, self.reach + 1, device=cell.views.device))
+
+    def _plane_logits(self, cell: Cell, sweep: CornerSweep) -> tuple[Tensor, Tensor]:
+        """Score every plane along each view's rays, as (B, planes, 4, H, W): at first, and again with occlusions."""
+        aligned = sweep.to_volume(_grey(cell.views)[:, None])
+        first = sweep.to_views(_by_plane(self.match, aligned))
+        likelihood = first.detach().softmax(1)
+        in_front = 1 - likelihood.cumsum(1)
+        correction = _by_plane(self.rematch, aligned, sweep.to_volume(likelihood), sweep.to_volume(in_front))
+        return first, first + sweep.to_views(correction)
+
+    def _blended(self, warped: Warped) -> Tensor:
+        colors, shares = warped.colors.flatten(1, 2), warped.shares[..., None, None]
+        grey = _grey(colors)
+        base = (grey[:, 4:8] * shares).sum(1, keepdim=True)
+        hidden = F.softsign(warped.hidden.flatten(1, 2) / 2)
+        features = [
+            _compressed(grey - base),
+            hidden,
+            F.softsign(warped.disparity.diff(dim=1) / 4),
+            _compressed(_detail(base)),
+            2 * base - 1,
+            (4 * shares - 1).expand(-1, -1, *base.shape[2:]),
+        ]
+        output = self.blend(_channels_last(features)).float().contiguous()
+        prior = (shares + 0.02).log().repeat(1, HYPOTHESES, 1, 1) - 2 * hidden.abs()
+        weights = prior.add(output[:, 1:], alpha=_LOGIT_GAIN).softmax(1)
+        return (weights[:, :, None] * colors).sum(1).add(output[:, :1], alpha=_RESIDUAL_GAIN)
+
+
+def _by_plane(network: nn.Module, aligned: Tensor, *more: Tensor) -> Tensor:
+    """Run a `network` on each plane of a volume, with the four `aligned` views folded into its channels."""
+
+    def run(views: Tensor, *more: Tensor) -> Tensor:
+        mean = views.mean(1, keepdim=True)
+        features = [_compressed(pair_differences(views)), _compressed(views - mean), _compressed(_detail(views))]
+        features += [_compressed(_detail(mean)), 2 * mean - 1, *more]
+        return network(_channels_last(features)).float().contiguous()
+
+    volumes = [x.flatten(0, 1) for x in (aligned, *more)]
+    at_once = max(1, _VOXELS_AT_ONCE.get(aligned.device.type, 2**23) // aligned[0, 0, 0].numel())
+    logits = torch.cat([run(*chunks) for chunks in zip(*(x.split(at_once) for x in volumes), strict=True)])
+    return _LOGIT_GAIN * logits.view_as(aligned)
+
+
+def _cross_entropy(stages: tuple[Tensor, ...], truth: Tensor) -> Tensor:
+    """Score each stage's logits against the two planes around the `truth`, which is counted from the first plane."""
+    below = truth.floor().clamp(0, stages[0].shape[1] - 2)
+    planes = torch.stack([below, below + 1], 1)
+    shares = (1 - (planes - truth[:, None]).abs()).clamp(min=0)
+    shares = shares / shares[:, 0].numel()
+    first, last = (-(logits.log_softmax(1).gather(1, planes.long()) * shares).sum() for logits in stages)
+    return 0.3 * first + last
+
+
+def _grey(views: Tensor) -> Tensor:
+    if views.shape[-3] == 1:
+        return views.squeeze(-3)
+    red, green, blue = views.unbind(-3)
+    return (0.299 * red).add_(green, alpha=0.587).add_(blue, alpha=0.114)
+
+
+def _compressed(difference: Tensor) -> Tensor:
+    """Give faint and strong differences of intensity a like size."""
+    return 4 * difference * (difference.abs() + 0.004).rsqrt()
+
+
+def _detail(x: Tensor) -> Tensor:
+    """Subtract the mean of each pixel's four neighbours."""
+    padded = F.pad(x, (1, 1, 1, 1), "replicate")
+    return x.sub(
+        padded[..., :-2, 1:-1] + padded[..., 2:, 1:-1] + padded[..., 1:-1, :-2] + padded[..., 1:-1, 2:], alpha=0.25
+    )
+
+
+def _channels_last(features: list[Tensor]) -> Tensor:
+    return torch.cat(features, 1).contiguous(memory_format=torch.channels_last)
