@@ -19,12 +19,17 @@ _WARM = (0.7, 0.0, -1.2)
 
 
 def underwater_augment(views: Tensor, disparity: Tensor, dice: BatchRandom) -> tuple[Tensor, Tensor]:
-    """Put (B, U, V, 3, H, W) views with a (B, H, W) disparity under random water. Return the input and target."""
+    """Put (B, U, V, 3, H, W) views with a (B, H, W) disparity under random water. Return the input and target.
+
+    One scene in eight stays dry, so that a model learns to leave a good photograph alone.
+    """
     optics = random_optics(dice)
     recorded = apply_water(views, disparity, optics, dice)
     openness, water = _open_water(disparity, views.shape[1:3], optics, dice)
     cleared = water.amax(3, keepdim=True) * views.new_tensor(_CLEARED_WATER)[:, None, None]
-    return _as_recorded(recorded.lerp(water, openness), dice), views.lerp(cleared.clamp(max=1), openness)
+    wet, clear = _as_recorded(recorded.lerp(water, openness), dice), views.lerp(cleared.clamp(max=1), openness)
+    dry = dice.chance(1 / 8, *_EACH_SCENE)
+    return torch.where(dry, _in_8_bits(views), wet), torch.where(dry, views, clear)
 
 
 def as_whole_frames(views: Tensor, dice: BatchRandom) -> Tensor:
@@ -63,7 +68,7 @@ def random_optics(dice: BatchRandom) -> Optics:
         light=light,
         backscatter=usual.backscatter * dice.log_uniform(0.8, 1.25, 1),
         veil=light * albedo * varied(Water.veil, dice.log_uniform(0.12, 0.6, 1)),
-        near=far * varied(0.35, dice.uniform(0.15, 0.8, 1)),
+        near=far * varied(0.35, dice.uniform(0.1, 0.7, 1)),
         far=far,
         blur=dice.uniform(0, 0.5, 1),
         particles=dice.uniform(-3e-4, 4e-4, 1).clamp(min=0),
@@ -106,7 +111,11 @@ def _as_recorded(views: Tensor, dice: BatchRandom) -> Tensor:
     blotches = resize(dice.noise_like(views[..., ::6, ::6]), size=(chroma.shape[-2], chroma.shape[-1]))
     chroma = chroma + blotches * dice.uniform(0, 0.012, *_EACH_SCENE)
     coarse = luma + F.interpolate(chroma.flatten(0, 2), size, mode="bilinear").view_as(views)
-    return (255 * torch.where(dice.chance(0.4, *_EACH_SCENE), coarse, views).clamp(0, 1)).round() / 255
+    return _in_8_bits(torch.where(dice.chance(0.4, *_EACH_SCENE), coarse, views))
+
+
+def _in_8_bits(views: Tensor) -> Tensor:
+    return (255 * views.clamp(0, 1)).round() / 255
 
 
 def _tone_mapped(views: Tensor, dice: BatchRandom) -> Tensor:

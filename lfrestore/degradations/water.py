@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..geometry.disparity import disparity_or_estimate, project_disparity
+from ..geometry.nearness import as_nearness
 from ..lightfield import LightField, LightFieldLike
 from ..ops.blur import gaussian_blur
 from ..ops.color import as_rgb
@@ -155,8 +156,7 @@ def apply_water(views: Tensor, disparity: Tensor, optics: Optics, dice: BatchRan
         steps = torch.tensor([[u - rows // 2, v - columns // 2] for v in range(columns)], device=views.device)
         seen = project_disparity(disparity, steps)[:, :, None]
         # Disparity is linear in the inverse of distance.
-        nearness = ((seen - lowest + 5e-3) / (highest - lowest + 1e-2)).clamp(0, 1)
-        distance = 1 / torch.lerp(1 / o.far, 1 / o.near, nearness)
+        distance = 1 / torch.lerp(1 / o.far, 1 / o.near, as_nearness(seen, disparity))
         direct = rgb_to_linear_rgb(views[:, u]) * o.light * (-o.direct * distance).exp()
         direct = direct.lerp(gaussian_blur(direct, _BLUR_SIGMA), o.blur * -(-o.scattering * distance).expm1())
         linear = direct - o.veil * (-o.backscatter * distance).expm1()

@@ -30,12 +30,12 @@ class Underwater(Task):
     validation_degradation = Water("III")
 
     def make_batch(self, clean: Clean) -> Batch:
-        """Put each scene under its own random water."""
+        """Put each scene under its own random water. The centre view's disparity comes third, as (B, 1, 1, 1, H, W)."""
         views = as_rgb(clean.views)
         assert clean.disparity is not None  # See `needs_disparity`.
-        return underwater_augment(
-            as_whole_frames(views, clean.dice) if clean.rendered else views, clean.disparity, clean.dice
-        )
+        views = as_whole_frames(views, clean.dice) if clean.rendered else views
+        # In the shape of views, it keeps its sign where training reverses their order.
+        return *underwater_augment(views, clean.disparity, clean.dice), clean.disparity[:, None, None, None]
 
     def has_targets(self, degradation: Degradation | None) -> bool:
         """Take scenes to be under water already, unless the caller names a degradation."""

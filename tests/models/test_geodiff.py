@@ -224,6 +224,7 @@ def test_the_recipes_run(backbone, tmp_path, monkeypatch, name):
         "batch=1",
         "patch=16",
         "textures=1",
+        "pool=0",
         "grids={2x3: 1}",
         *[f"backbone={backbone}"] * ("tiny" not in name),
     ]
@@ -235,7 +236,7 @@ def test_a_new_tiny_model_has_the_shipped_autoencoder_and_weights_fix_their_sett
     new, shipped = (lfr.create_model("geodiff_lf_tiny", pretrained=flag) for flag in (False, True))
     torch.testing.assert_close(new.autoencoder.vae.state_dict(), shipped.autoencoder.vae.state_dict())
     lfr.save_model(new, tmp_path / "w.safetensors")
-    with pytest.raises(ValueError, match="predicts='correction'"):
+    with pytest.raises(ValueError, match="predicts='detail'"):
         lfr.create_model("geodiff_lf_tiny", weights=tmp_path / "w.safetensors", predicts="noise")
 
 

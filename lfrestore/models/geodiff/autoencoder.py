@@ -31,10 +31,13 @@ class DetailSkips(nn.Module):
     At each size, `width` channels of the encoder's features are added to the decoder's. At the end, the two finest
     bands of the decoded image can be traded for the input's, through colour matrices that the latents choose. Colour
     and brightness still come from the latent alone, so the skips cannot put the water back.
+
+    With `detail_only`, for an input that is clear already, the result is that input with its two finest bands changed.
     """
 
-    def __init__(self, vae: Any, width: int) -> None:
+    def __init__(self, vae: Any, width: int, detail_only: bool = False) -> None:
         super().__init__()
+        self.detail_only = detail_only
         tapped = [block.resnets[-1].out_channels for block in vae.encoder.down_blocks]
         fed = [block.resnets[0].in_channels for block in vae.decoder.up_blocks][::-1]
         self.taps = nn.ModuleList(nn.Conv2d(channels, min(width, channels), 1) for channels in tapped)
@@ -51,8 +54,8 @@ class DetailSkips(nn.Module):
         """Mix the finest bands of `source` into the `decoded` images, as the latents choose."""
         gates = _GATE_GAIN * self.gates(torch.cat([latent, source.latent], 1)).float().contiguous()
         gates = F.interpolate(gates, decoded.shape[-2:], mode="bilinear")
-        result = decoded = decoded.float().contiguous()
-        given = source.pixels.float().contiguous()
+        decoded, given = decoded.float().contiguous(), source.pixels.float().contiguous()
+        result = given if self.detail_only else decoded
         for sigma, gate in zip(_BAND_SIGMAS, gates.chunk(len(_BAND_SIGMAS), 1), strict=True):
             coarser_decoded, coarser_given = gaussian_blur(decoded, sigma), gaussian_blur(given, sigma)
             kept, *columns = gate.split([1, 3, 3, 3], 1)
@@ -66,11 +69,11 @@ class DetailSkips(nn.Module):
 class Autoencoder(nn.Module):
     """Runs an `AutoencoderKL` a few views at a time, to limit memory. Latents are the posterior's scaled means."""
 
-    def __init__(self, vae: Any, skip_width: int | None) -> None:
+    def __init__(self, vae: Any, skip_width: int | None, detail_only: bool = False) -> None:
         super().__init__()
         keep_channels_last(vae)
         self.vae = vae
-        self.skips = None if skip_width is None else DetailSkips(vae, skip_width)
+        self.skips = None if skip_width is None else DetailSkips(vae, skip_width, detail_only)
         self.factor: int = 2 ** (len(vae.config.block_out_channels) - 1)
 
     def encode(self, pixels: Tensor) -> Encoded:

@@ -39,9 +39,11 @@ class Settings:
         factors: "shared" or "separate", as in `TuckerGeometryLoss`.
         regularizer_weight: the weight of that loss, the paper's lambda.
         predicts: the U-Net gives the "noise", as Stable Diffusion's does, or a "correction" to the degraded latent.
+            "detail" is a correction of which only the finest bands are kept: the tiny model's `Guide` does the rest.
         later_steps: the share of training steps that first take a sampling step, and so meet the noise that it adds.
         magnified: the share of training steps that see a magnified part of each patch, with the colour statistics of
             the whole. Small scenes have no wide, plain surfaces, and a model that has seen none draws halos round them.
+        refined_steps: where there is a guide, the share of training steps that train the diffusion too.
     """
 
     steps: Sequence[int] = (500, 400, 300, 200, 100)
@@ -54,9 +56,10 @@ class Settings:
     placement: Literal["previous", "estimate", "noisy"] = "previous"
     factors: str = "shared"
     regularizer_weight: pydantic.NonNegativeFloat = 1.0
-    predicts: Literal["noise", "correction"] = "noise"
+    predicts: Literal["noise", "correction", "detail"] = "noise"
     later_steps: _Share = 0.0
     magnified: _Share = 0.0
+    refined_steps: _Share = 1.0
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
@@ -103,7 +106,10 @@ class GeoDiffLF(nn.Module):
         self.settings, self.spec, self.schedule = settings, spec, NoiseSchedule(alpha_bars)
         self.steps = self.schedule.check(settings.steps)
         self.training_steps = self.schedule.check(sorted(set(settings.training_steps), reverse=True))
-        self.autoencoder = Autoencoder(vae, settings.width if settings.detail_skips else None)
+        if settings.predicts == "detail" and not settings.detail_skips:
+            raise ValueError('predicts="detail" needs detail_skips; to go without them, pass predicts="correction" too')
+        skip_width = settings.width if settings.detail_skips else None
+        self.autoencoder = Autoencoder(vae, skip_width, detail_only=settings.predicts == "detail")
         self.denoiser = AdaptedUNet(unet, settings.width, settings.conv_adapters, settings.epit_adapters)
         self.noise_predictor = NoisePredictor(vae.config.latent_channels, self.autoencoder.factor, settings.width)
         self.geometry = TuckerGeometryLoss(factors=settings.factors)
@@ -126,27 +132,32 @@ class GeoDiffLF(nn.Module):
 
         Without a `seed`, the noise is the same in any tiling of the frame. Empty `steps` leave the U-Net out.
         """
-        steps = self.steps if steps is None else self.schedule.check(steps) if steps != [] else []
-        generator = None if seed is None else torch.Generator().manual_seed(seed)
+        check_light_field(x, "GeoDiff-LF")
+        return self._sample(x, self._timesteps(steps), None if seed is None else torch.Generator().manual_seed(seed))
 
+    def _timesteps(self, steps: Sequence[int] | None) -> list[int]:
+        return self.steps if steps is None else self.schedule.check(steps) if steps != [] else []
+
+    def _sample(
+        self, x: Tensor, steps: list[int], generator: torch.Generator | None, statistics: Tensor | None = None
+    ) -> Tensor:
         def sampled(views: Tensor) -> Tensor:
-            degraded = self._degraded(views)
+            degraded = self._degraded(views, statistics)
             state = self._start(degraded, steps[0]) if steps else degraded.latent
             for step, earlier in zip(steps, [*steps[1:], None], strict=False):
                 estimate = self._estimate(state, step, degraded)
                 state = self.schedule.previous(state, estimate, step, earlier, generator, self.autoencoder.factor)
             return (self._decoded(state, degraded) + 1) / 2
 
-        check_light_field(x, "GeoDiff-LF")
         return self.spec.run(sampled, x)
 
-    def training_loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+    def training_loss(self, batch: tuple[Tensor, ...]) -> Tensor:
         """Compute the loss of a batch (Algorithm 3 and Eq. 12), on pixels in [-1, 1]."""
         settings, multiple = self.settings, self.autoencoder.factor
         if any(length % multiple for length in batch[0].shape[-2:]):
             raise ValueError(f"GeoDiff-LF trains on a patch that is a multiple of {multiple}, got {batch[0].shape[-1]}")
         statistics = color_statistics(2 * batch[0] - 1)
-        views, target = _magnified_part(batch) if float(torch.rand(())) < settings.magnified else batch
+        views, target = _magnified_part(batch[:2]) if float(torch.rand(())) < settings.magnified else batch[:2]
         degraded, clean = self._degraded(views, statistics), 2 * target - 1
         step = self.training_steps[int(torch.randint(len(self.training_steps), ()))]
         noisy = self._start(degraded, step)
@@ -178,8 +189,7 @@ class GeoDiffLF(nn.Module):
         return losses[self.settings.regularizer](restored, clean)
 
     def _degraded(self, views: Tensor, statistics: Tensor | None = None) -> _Degraded:
-        if views.shape[3] != 3:
-            raise ValueError(f"GeoDiff-LF takes RGB, got {views.shape[3]} channels; lfrestore.restore handles grey")
+        check_rgb(views)
         pixels = 2 * views - 1
         encoded = self.autoencoder.encode(pixels.flatten(0, 2))
         latent = channels_innermost(encoded.latent.unflatten(0, views.shape[:3]))
@@ -200,7 +210,13 @@ class GeoDiffLF(nn.Module):
         return self.autoencoder.decode(latent.flatten(0, 2), degraded.encoded).unflatten(0, latent.shape[:3])
 
 
-def _magnified_part(batch: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+def check_rgb(views: Tensor) -> None:
+    """Raise a `ValueError` unless (B, U, V, C, H, W) `views` have three channels."""
+    if views.shape[3] != 3:
+        raise ValueError(f"GeoDiff-LF takes RGB, got {views.shape[3]} channels; lfrestore.restore handles grey")
+
+
+def _magnified_part(batch: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
     """Crop one window from the input and the target, and upsample it two to eight times, back to their size."""
     height, width = batch[0].shape[-2:]
     zoom, down, across = torch.rand(3).tolist()

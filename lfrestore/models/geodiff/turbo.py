@@ -45,6 +45,8 @@ class TurboGeoDiffLF(GeoDiffLF):
         from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
 
         checked = Settings.checked(settings)
+        if checked.predicts == "detail":
+            raise ValueError('predicts="detail" is for geodiff_lf_tiny; geodiff_lf predicts "noise" or a "correction"')
         self.backbone = str(as_path(backbone)) if as_path(backbone).is_dir() else str(backbone)
         scheduler = _load(DDPMScheduler, self.backbone, "scheduler")
         if scheduler.config.prediction_type != "epsilon":
@@ -68,7 +70,7 @@ class TurboGeoDiffLF(GeoDiffLF):
         self._embed_prompt()
         return super().sample(x, steps, seed)
 
-    def training_loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+    def training_loss(self, batch: tuple[Tensor, ...]) -> Tensor:
         self._embed_prompt()
         return super().training_loss(batch)
 

@@ -1,0 +1,68 @@
+"""The guide's work on one light field: judged once from the whole frame, and then applied to any part of it."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...geometry.nearness import estimate_nearness
+from ..levels import center_view, levels
+from .guide import SIDE, Guide
+
+LOOKS = ("auto", "faithful", "vivid")
+
+_SAMPLE_SIDE = 256
+_CLIPPED, _GUIDE_SHARE = 0.5, 0.3
+
+
+class Clearing:
+    """Takes the water out of one (1, U, V, 3, H, W) light field, a part at a time.
+
+    Args:
+        guide: the network that judges the water.
+        x: the whole frame.
+        look: one of `LOOKS`, as in `TinyGeoDiffLF`.
+    """
+
+    def __init__(self, guide: Guide, x: Tensor, look: str) -> None:
+        self.x, nearness = x, estimate_nearness(x[0])
+        self.nearness = None if nearness is None else nearness.maps[None]
+        evidence = x.new_tensor(
+            [[nearness is not None, nearness is not None and nearness.certain]], dtype=torch.float32
+        )
+        seen = x.new_zeros(1, SIDE, SIDE) if self.nearness is None else center_view(self.nearness)
+        self.field = guide(center_view(x), seen, evidence)
+        self.vivid = look == "vivid" or (look == "auto" and nearness is None)
+        self.levels = levels(center_view(x), _CLIPPED)
+
+    def __call__(self, rows: slice, columns: slice) -> Tensor:
+        """Return these `rows` and `columns` of every view, cleared."""
+        return self._cleared(self.x, self.nearness, rows, columns)
+
+    def thumbnail(self) -> Tensor:
+        """Return every n-th pixel of the cleared centre view, as a 1x1 light field."""
+        rows, columns = (slice(None, None, math.ceil(length / _SAMPLE_SIDE)) for length in self.x.shape[-2:])
+        nearness = None if self.nearness is None else center_view(self.nearness)[:, None, None]
+        return self._cleared(center_view(self.x)[:, None, None], nearness, rows, columns)
+
+    def _cleared(self, x: Tensor, nearness: Tensor | None, rows: slice, columns: slice) -> Tensor:
+        size, views = x.shape[-2:], x[..., rows, columns].flatten(1, 2).float()
+        nearness = None if nearness is None else enlarged(nearness.flatten(1, 2), size, rows, columns)
+        coefficients = enlarged(self.field.coefficients, size, rows, columns)
+        cleared = self.field.apply(views, nearness, coefficients).clamp(0, 1)
+        if self.vivid:
+            low, span = self.levels
+            cleared = cleared.lerp(((views - low) / span).clamp(0, 1), (1 - _GUIDE_SHARE) * self.field.wet.sigmoid())
+        return cleared.unflatten(1, x.shape[1:3])
+
+
+def enlarged(maps: Tensor, size: torch.Size, rows: slice = slice(None), columns: slice = slice(None)) -> Tensor:
+    """Upsample (..., h, w) `maps` bilinearly to `size`, and compute only these `rows` and `columns` of the result."""
+
+    def weights(small: int, large: int, part: slice) -> Tensor:
+        places = (torch.arange(large, device=maps.device)[part] + 0.5) * (small / large) - 0.5
+        return F.relu(1 - (places.clamp(0, small - 1)[:, None] - torch.arange(small, device=maps.device)).abs())
+
+    with torch.autocast(maps.device.type, enabled=False):
+        return weights(maps.shape[-2], size[0], rows) @ (maps @ weights(maps.shape[-1], size[1], columns).T)
