@@ -143,14 +143,14 @@ def optics_of(rates: Tensor, water: Water) -> Optics:
     return Optics(light, direct, backscatter, veil, scattering, near, far, *amounts)
 
 
-def apply_water(views: Tensor, disparity: Tensor, optics: Optics, dice: BatchRandom) -> Tensor:
+def apply_water(views: Tensor, disparity: Tensor, optics: Optics, random: BatchRandom) -> Tensor:
     """Put (B, U, V, 3, H, W) views with a (B, H, W) disparity under water, a row at a time to bound memory."""
     from kornia.color import linear_rgb_to_rgb, rgb_to_linear_rgb  # Takes a second to import.
 
     _, rows, columns, _, height, width = views.shape
     o = Optics(*(value[:, None, :, None, None] for value in optics))
     lowest, highest = (end.view(-1, 1, 1, 1, 1) for end in trimmed_range(disparity.flatten(1), 100))
-    specks = dice.uniform(0, 1, 5, math.ceil(_MOST_PARTICLES * height * width))
+    specks = random.uniform(0, 1, 5, math.ceil(_MOST_PARTICLES * height * width))
     output = allocate_views(views.shape, "the output", views.device)
     for u in range(rows):
         steps = torch.tensor([[u - rows // 2, v - columns // 2] for v in range(columns)], device=views.device)
@@ -163,7 +163,7 @@ def apply_water(views: Tensor, disparity: Tensor, optics: Optics, dice: BatchRan
         linear += o.light * _particles(
             specks, optics.particles, seen[:, :, 0], steps, lowest.flatten(), highest.flatten()
         )
-        linear += dice.noise_like(linear) * o.noise * (linear + 0.01).sqrt()
+        linear += random.noise_like(linear) * o.noise * (linear + 0.01).sqrt()
         output[:, u] = linear_rgb_to_rgb(linear.mean(2, keepdim=True).lerp(linear, o.saturation).clamp_(0, 1))
     return output
 
