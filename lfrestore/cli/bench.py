@@ -20,9 +20,10 @@ from .options import (
     SelfEnsemble,
     Tile,
 )
+from .reporting import Labels, Reporting, checked_labels
 
 if TYPE_CHECKING:
-    from ..evaluation.models import Model
+    from ..evaluation.labels import Entry
 
 
 def bench(
@@ -33,9 +34,7 @@ def bench(
     weights: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A .safetensors or .pth file. Repeat it, in the models' order.")
     ] = None,
-    label: Annotated[
-        list[str] | None, Option(metavar="TEXT", help="A row's name in the table. Repeat it, in the models' order.")
-    ] = None,
+    label: Labels = None,
     scale: Scale = None,
     protocol: Annotated[
         str | None, Option(metavar="NAME", help="basiclfsr, lf-dmnet or full-frame. By default, the task's own.")
@@ -45,11 +44,6 @@ def bench(
     ] = None,
     metric: Annotated[list[str] | None, Option(metavar="NAME", help="Compute only this. Repeat it for more.")] = None,
     self_ensemble: SelfEnsemble = False,
-    json: Annotated[Path | None, Option(metavar="FILE", help="Write every score as JSON.")] = None,
-    csv: Annotated[Path | None, Option(metavar="FILE", help="Write every score as CSV.")] = None,
-    markdown: Annotated[Path | None, Option(metavar="FILE", help="Write the table as Markdown.")] = None,
-    latex: Annotated[Path | None, Option(metavar="FILE", help="Write the table as LaTeX.")] = None,
-    by_scene: Annotated[bool, Option("--by-scene", help="Print a column for each scene too.")] = False,
     save_views: Annotated[Path | None, Option(metavar="DIR", help="Write the restored views.")] = None,
     error_maps: Annotated[Path | None, Option(metavar="DIR", help="Write the centre views' errors.")] = None,
     ntire: Annotated[
@@ -62,6 +56,7 @@ def bench(
     backbone: Backbone = None,
     overwrite: Overwrite = False,
     *,
+    reporting: Reporting,
     degrading: Degrading,
     reading: Reading,
 ) -> None:
@@ -74,34 +69,29 @@ def bench(
     """
     from .. import evaluation
     from ..evaluation.models import evaluated_models
-    from ..utils.paths import as_path, check_writable
 
-    asked = {"json": json, "csv": csv, "markdown": markdown, "latex": latex}
-    files = {kind: as_path(path) for kind, path in asked.items() if path is not None}
-    for path in files.values():
-        if path.is_dir() or list(files.values()).count(path) > 1:
-            raise ValueError(f"each report needs a file of its own, got {path}")
-        check_writable(path, overwrite)
+    reporting.check(overwrite)
     keywords = reading.keywords()
     views = keywords.pop("views")
     models = _paired(model or [], weights or [], scale, views, backbone)
-    if label and not len(set(label)) == len(label) == len(models):
-        raise ValueError(f"expected a different --label for each of the {len(models)} models, got {', '.join(label)}")
+    if label:
+        labels = checked_labels(label, len(models))
+        models = [entry._replace(label=text) for entry, text in zip(models, labels, strict=True)]
     keywords |= {"protocol": protocol, "self_ensemble": self_ensemble, "overwrite": overwrite}
     keywords |= {"device": device, "precision": precision, "tile": tile}
     if ntire is not None:
         if degrading.is_given:
             raise ValueError("--ntire takes inputs as they are; leave --blur, --noise, --camera and --water out")
-        if len(models) > 1 or files or reference or save_views or error_maps or scale not in (None, 4):
+        if len(models) > 1 or reporting.files or reference or save_views or error_maps or scale not in (None, 4):
             raise ValueError("--ntire takes one model at x4, and writes nothing but the submission")
-        print(f"Wrote {ntire}: {evaluation.write_submission(models[0], data, ntire, **keywords)} scenes")
+        print(f"Wrote {ntire}: {evaluation.write_submission(models[0].model, data, ntire, **keywords)} scenes")
         return
     if degrading.is_given:
         if scale is None:  # Only the models know it.
-            with evaluated_models(models, device=device) as ready:
-                models, scale = [each.model for each in ready], ready[0].spec.scale or 1
+            with evaluated_models([entry.model for entry in models], device=device) as ready:
+                models = [entry._replace(model=each.model) for entry, each in zip(models, ready, strict=True)]
+                scale = ready[0].spec.scale or 1
         keywords["degradation"] = degrading.steps(scale)
-    labelled = dict(zip(label, models, strict=True)) if label else models
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", evaluation.ScoreWarning)  # The table has them.
         keywords |= {
@@ -109,20 +99,20 @@ def bench(
             "error_maps": error_maps,
             "seed": seed,
             "metrics": metric,
+            "keep": reporting.scene or (None if reporting.figure or reporting.npz else []),
         }
-        report = evaluation.evaluate(labelled, data, scale=scale, reference=reference, views=views, **keywords)
+        report = evaluation.evaluate(models, data, scale=scale, reference=reference, views=views, **keywords)
     if any(run.scenes for run in report.runs):
-        print(report.table(by_scene=by_scene).text())
-        for kind, path in files.items():
-            report.save(path, kind=kind, overwrite=overwrite)
+        reporting.write(report, overwrite)
     if failures := [*report.failure_lines(), *report.write_errors]:
         raise ValueError(failures[0] + (f" (and {len(failures) - 1} more)" if failures[1:] else ""))
 
 
 def _paired(
     names: list[str], weights: list[Path], scale: int | None, views: tuple[int, int] | None, backbone: str | None
-) -> list["Model"]:
+) -> list["Entry"]:
     """Give each model its weights. Files go in order to the models that have any, or else to those that they name."""
+    from ..evaluation.labels import Entry
     from ..models import WEIGHTLESS
     from ..models.files import is_model_file
     from ..registry.models import backbone_for, model_in
@@ -146,9 +136,10 @@ def _paired(
         if not takers:
             rows.append(None)
         given[takers[0] if takers else len(rows) - 1] = path
-    return [
-        trained_model(name, given[index], scale, views, backbone=backbone_for(given[index], backbone))
-        if index in given
-        else str(name)
-        for index, name in enumerate(rows)
-    ]
+
+    def entry(name: str | None, path: Path | None) -> Entry:
+        if path is None:
+            return Entry(str(name))
+        return Entry(trained_model(name, path, scale, views, backbone=backbone_for(path, backbone)), weights=path)
+
+    return [entry(name, given.get(index)) for index, name in enumerate(rows)]

@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +18,23 @@ from ..lightfield import LightField
 from ..utils.errors import USER_ERRORS
 from ..utils.memory import memory_errors
 from ..utils.paths import PathLike, as_path, check_writable
+from ..utils.suggest import unknown_name
 from ..viz import error_map
 from .cost import count_flops
+from .labels import Entry, as_entries, identify
+from .merging import named
 from .metric_sets import Metrics, choose_metrics, describe_metrics
 from .models import Models, evaluated_models
+from .pictures import names_scene, take_picture
+from .protocol import EvaluatedModel
 from .published import published_rows
-from .report import Report, ScoreWarning, remark_lines
+from .report import Report, Run, ScoreWarning, remark_lines
 from .scenes import Data, SceneInMemory, SceneSet
 from .scoring import Scored, describe_run, score_scenes
 
 
 def evaluate(
-    models: Models,
+    models: Models | Sequence[Entry],
     data: Data,
     *,
     scale: int | None = None,
@@ -45,6 +52,7 @@ def evaluate(
     backbone: PathLike | None = None,
     save_views: PathLike | None = None,
     error_maps: PathLike | None = None,
+    keep: Sequence[str] | str | None = None,
     overwrite: bool = False,
     progress: bool = True,
     **reading: Any,
@@ -56,6 +64,7 @@ def evaluate(
 
     Args:
         models: one or a list of modules, names with shipped weights, or weights files; or a dict of them by label.
+            Without labels, models of one name are told apart by the arguments that differ.
         data: BasicLFSR's `datasets/` or `data_for_test/`, or any `<set>/<scene>` tree that `load` reads; a
             light field; or a list, dict or `Dataset` of light fields or of (input, target) pairs. A list may hold
             folders too.
@@ -79,6 +88,8 @@ def evaluate(
         backbone: for weights files, as in `create_model`.
         save_views: a folder for the outputs, as `<model>/<set>/<scene>/`.
         error_maps: a folder for the centre view's error, as `<model>/<set>/<scene>.png`.
+        keep: the scenes that `Report.figure` can draw, as "scene" or "set/scene". By default the first. Each takes
+            memory for one row of views of each model.
         overwrite: write into those folders even if they hold something.
         progress: show a bar.
         reading: `grid`, `layout`, `axes`, `key` and `peak`, as in `load`.
@@ -104,8 +115,10 @@ def evaluate(
     chosen = None if asked is None else as_degradation(asked)
     if scale is None and is_path(data) and chosen is None:
         scale = (settings_of_file(as_path(data)) or (None, None))[1]
+    entries = as_entries(models)
+    is_labelled = len({entry.label for entry in entries} - {None}) == len(entries)
     with evaluated_models(
-        models,
+        {str(entry.label): entry.model for entry in entries} if is_labelled else [entry.model for entry in entries],
         scale=scale,
         protocol=protocol,
         device=device,
@@ -124,15 +137,19 @@ def evaluate(
         scorers, notes = choose_metrics(scenes.task, scenes.has_targets, metrics)
         notes[:0] = [step.note for step in (steps_of(chosen) if chosen else []) if step.note]
         definitions = describe_metrics(scorers, on_luma=scenes.task.scores_luma)
-        runs = [
-            describe_run(each, scenes.options.views, count_flops(each, scenes.options.views or (5, 5)), definitions)
-            for each in ready
-        ]
+        kept = _scenes_to_keep(scenes, keep)
+        runs = named([_start_run(*pair, scenes, definitions) for pair in zip(entries, ready, strict=True)])
+        ready = [replace(each, label=run.model) for each, run in zip(ready, runs, strict=True)]
+        pictures = {run.model: run.pictures for run in runs}
         write_errors = []
         for scored in score_scenes(scenes, ready, runs, progress, scorers):
             try:
                 with memory_errors("memory ran out"):
                     _write_outputs(scored, views_folder, maps_folder)
+                    if (place := (scored.scene.dataset, scored.scene.name)) in kept:
+                        pictures[scored.evaluated.label][place] = take_picture(
+                            scored.evaluated, scored.views, scored.output, scored.target, scenes.has_targets
+                        )
             except USER_ERRORS as error:
                 scene = f"{scored.scene.dataset}/{scored.scene.name}"
                 write_errors.append(f"{scene} was scored for {scored.evaluated.label}, but not written: {error}")
@@ -142,6 +159,27 @@ def evaluate(
     for message in (*findings, *report.failure_lines(), *write_errors):
         warnings.warn(message, ScoreWarning, stacklevel=2)
     return report
+
+
+def _start_run(entry: Entry, evaluated: EvaluatedModel, scenes: SceneSet, definitions: str) -> Run:
+    views, task = scenes.options.views, scenes.task
+    run = describe_run(evaluated, views, count_flops(evaluated, views or (5, 5)), definitions)
+    run.best = dict.fromkeys(list(task.metrics)[:1], "min" if task.lower_is_better else "max")
+    return replace(run, seed=evaluated.seed, identity=identify(entry, evaluated.model))
+
+
+def _scenes_to_keep(scenes: SceneSet, keep: Sequence[str] | str | None) -> list[tuple[str, str]]:
+    """Find the set and name of each scene whose pictures the report is to keep."""
+    places = [(scene.dataset, scene.name) for scene in scenes.scenes]
+    if not scenes.task.outputs_views:
+        if keep:
+            raise ValueError("the comparison figure is of views; draw disparity with viz.disparity_map")
+        return []
+    names = [keep] if isinstance(keep, str) else keep
+    for name in names or ():
+        if not any(names_scene(name, *place) for place in places):
+            raise unknown_name("scene", name, map("/".join, places))
+    return places[:1] if names is None else [p for p in places if any(names_scene(name, *p) for name in names)]
 
 
 def _file_name(label: str) -> str:

@@ -1,23 +1,29 @@
 """Scores, their means, and the files that hold them."""
 
 import json
-from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass, field
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
-from textwrap import shorten
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..data.catalog import first_few
+from ..utils.latex import LaTeX
 from ..utils.paths import PathLike, as_path, atomic_file
 from ..utils.suggest import unknown_name
 from ..utils.tables import Table, as_csv
+from ..viz.comparison import Box
 from . import published
+from .labels import Identity
+from .merging import merged_runs
+from .pictures import report_figure
+from .report_files import JSON_VERSION, read_report, to_npz
+from .score_table import Digits, score_table
 
-JSON_VERSION = 1
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-_DIGITS = {"psnr": 3, "badpix": 2, "mse_x100": 3, "delta_e": 2, "uiqm": 3, "ccf": 2, "brisque": 2, "nima": 2}
-_SCORES_IN_A_CELL, _LONGEST_CELL = 3, 64
-_SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
+_SUFFIXES = {".json": "json", ".npz": "npz", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,8 @@ class Run:
     """Hold one model's results. `flops` is for one 32x32 input, and a scene's `seconds` leave out reading and scoring.
 
     `definitions` says which PSNR and SSIM these are, `flat_scenes` has each flat one's set and name, and `degradation`
-    is the one that the caller named, if any.
+    is the one that the caller named, if any. `model` is the row's name, which is made from its `identity`. `best` says
+    which end of the task's first metric is good, and `pictures` has what a figure needs, by set and scene.
     """
 
     model: str
@@ -71,6 +78,16 @@ class Run:
     flat_scenes: list[tuple[str, str]] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     degradation: str = ""
+    seed: int | None = None
+    identity: Identity = field(default_factory=lambda: Identity(""))
+    best: dict[str, Literal["max", "min"]] = field(default_factory=dict)
+    pictures: dict[tuple[str, str], Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if not self.identity.name:
+            self.identity = replace(self.identity, name=self.model)
+        if self.identity.is_latex:
+            self.model = LaTeX(self.model)
 
     @property
     def counted_scenes(self) -> list[SceneScore]:
@@ -101,10 +118,10 @@ class Report:
     published_rows: list[published.Published] = field(default_factory=list)
 
     def __getitem__(self, model: str) -> Run:
-        by_label = {run.model: run for run in self.runs}
-        if model not in by_label:
-            raise KeyError(str(unknown_name("model", model, by_label)))
-        return by_label[model]
+        try:
+            return self._row(model)
+        except ValueError as error:
+            raise KeyError(str(error)) from None
 
     def __repr__(self) -> str:
         return self.table().text()
@@ -112,12 +129,65 @@ class Report:
     def _repr_html_(self) -> str:
         return self.table().html()
 
+    @property
+    def metrics(self) -> list[str]:
+        """List the names of the metrics that any row has."""
+        return list(dict.fromkeys(name for run in self.runs for scene in run.scenes for name in scene.metrics))
+
+    @property
+    def definitions(self) -> list[str]:
+        """Say of each PSNR and SSIM which variant it is."""
+        return list(dict.fromkeys(part for run in self.runs for part in run.definitions.split(", ") if part))
+
+    @classmethod
+    def load(cls, path: PathLike, *more: PathLike) -> "Report":
+        """Read reports that were saved as .json or .npz, and merge them.
+
+        Raises:
+            ValueError: a file is no report, or the reports cannot be merged.
+        """
+        first, *others = (read_report(as_path(each), cls) for each in (path, *more))
+        return first.merge(*others) if others else first
+
+    def merge(self, *others: "Report") -> "Report":
+        """Return a report with the rows of this one and the `others`.
+
+        A model that is in several with the same scores gets one row, which has the scenes and metrics of them all.
+
+        Raises:
+            ValueError: the reports differ in task, scale, views, protocol, degradation or a metric's definition.
+        """
+        reports = self, *others
+        return Report(
+            merged_runs([report.runs for report in reports]),
+            list(dict.fromkeys(note for report in reports for note in report.notes)),
+            [line for report in reports for line in report.write_errors],
+            next((report.published_rows for report in reports if report.published_rows), []),
+        )
+
+    def select(self, *models: str) -> "Report":
+        """Return a report with only the rows of these names, in this order."""
+        if not models:
+            raise ValueError("expected the name of at least one row")
+        return replace(self, runs=[self._row(model) for model in dict.fromkeys(models)])
+
+    def rename(self, labels: Mapping[str, str]) -> "Report":
+        """Return a report whose rows have new `labels`, given by their present names."""
+        runs = {run.model: run for run in self.runs}
+        for model, label in labels.items():
+            runs[model] = replace(run := self._row(model), model=label, identity=run.identity.labelled(label))
+        if len(set(names := [run.model for run in runs.values()])) < len(names):
+            raise ValueError(f"expected a different name for each row, got {', '.join(names)}")
+        return replace(self, runs=list(runs.values()))
+
     def to_dict(self) -> dict[str, Any]:
         """Return every score, with each set's mean, as plain values."""
+        runs = [asdict(replace(run, pictures={})) | {"datasets": run.datasets, "mean": run.mean} for run in self.runs]
         return {
             "version": JSON_VERSION,
-            "runs": [asdict(run) | {"datasets": run.datasets, "mean": run.mean} for run in self.runs],
+            "runs": [{key: value for key, value in run.items() if key != "pictures"} for run in runs],
             "notes": self.notes,
+            "published": [row._asdict() for row in self.published_rows],
         }
 
     def to_json(self) -> str:
@@ -128,7 +198,7 @@ class Report:
     def to_csv(self) -> str:
         """Format as CSV, with a row for each scene, each set's mean, and each failure."""
         facts = ["model", "protocol", "scale", "self_ensemble", "precision", "parameters", "flops", "trained_on"]
-        names = self._metrics()
+        names = self.metrics
         rows: list[list[object]] = [[*facts, "dataset", "scene", *names, "seconds", "error", "definitions", "notes"]]
         rows[0].append("degradation")
         for run in self.runs:
@@ -143,22 +213,36 @@ class Report:
             ]
         return as_csv(rows)
 
-    def to_markdown(self) -> str:
-        """Format the table as Markdown."""
-        return self.table().markdown()
+    def to_markdown(self, **options: Any) -> str:
+        """Format the table as Markdown. The `options` are those of `table`."""
+        return self.table(**options).markdown()
 
-    def to_latex(self) -> str:
-        """Format the table as LaTeX."""
-        return self.table().latex()
+    def to_latex(self, **options: Any) -> str:
+        """Format the table as LaTeX. The `options` are those of `table`."""
+        return self.table(**options).latex()
 
-    def save(self, path: PathLike, *, kind: str | None = None, overwrite: bool = False) -> None:
-        """Write "json", "csv", "markdown" or "latex": by default as the suffix says, `.md` and `.tex` for the last."""
+    def save(self, path: PathLike, *, kind: str | None = None, overwrite: bool = False, **options: Any) -> None:
+        """Write the report to a file. `load` reads .json and .npz again.
+
+        Args:
+            path: ends in .json or .csv for every score, .npz for those and the pictures, or .md or .tex for the table.
+            kind: "json", "csv", "npz", "markdown" or "latex", whatever the suffix is.
+            overwrite: replace a file that is there.
+            options: for Markdown and LaTeX, as in `table`.
+
+        Raises:
+            ValueError: the kind is unknown, or is no table but has `options`.
+            FileExistsError: the file exists, and is not to be overwritten.
+        """
         path = as_path(path)
         kind = kind or _SUFFIXES.get(path.suffix.lower(), path.suffix)
         if kind not in _SUFFIXES.values():
             raise ValueError(f"cannot write a report as {kind!r}; use one of {', '.join(_SUFFIXES)}")
+        if options and kind not in ("markdown", "latex"):
+            raise ValueError(f"{kind} holds every score; {', '.join(options)} is for a table, in .md or .tex")
+        content = to_npz(self) if kind == "npz" else getattr(self, f"to_{kind}")(**options).encode(errors="replace")
         with atomic_file(path, overwrite) as temporary:
-            temporary.write_bytes(getattr(self, f"to_{kind}")().encode(errors="replace"))
+            temporary.write_bytes(content)
 
     def failure_lines(self) -> list[str]:
         """List each failure once, with the models that it stopped unless that is all of them."""
@@ -172,66 +256,75 @@ class Report:
             lines.append(f"{failure.dataset}/{failure.scene} was not scored{whom}: {failure.error}")
         return lines
 
-    def table(self, *, by_scene: bool = False, with_published: bool = True) -> Table:
-        """Build the table, with a column for each set and, with `by_scene`, for each scene."""
-        first = self.runs[0]
-        entries = sorted([(s.dataset, s.scene) for s in first.scenes] + [(f.dataset, f.scene) for f in first.failures])
-        counts = Counter(dataset for dataset, _ in entries)
-        scenes = entries if by_scene else []
-        means = ["mean"] * (len(counts) > 1)
-        places, names = [*(name for _, name in scenes), *counts, *means], self._metrics()
-        # A few scores share a cell under each set. Many get a column each, and the sets a row each.
-        many = len(names) > _SCORES_IN_A_CELL
-        header = ["model", *(["set", *map(str.upper, names)] if many else places)]
-        header += ["parameters", "GFLOPs", "s/scene", "precision", "trained on"]
-        rows = []
-        for run in self.runs:
-            scores = {(scene.dataset, scene.scene): scene.metrics for scene in run.scenes}
-            failed, by_set = {failure.dataset for failure in run.failures}, run.datasets
-            cells = [*map(scores.get, scenes), *(None if name in failed else by_set.get(name, {}) for name in counts)]
-            cells += [run.mean for _ in means]
-            seconds = f"{fmean(scene.seconds for scene in run.scenes):.3g}" if run.scenes else ""
-            about = [_millions(run.parameters / 1e6), f"{run.flops / 1e9:.1f}" if run.flops else "", seconds]
-            about += [run.precision, shorten(run.trained_on, _LONGEST_CELL, placeholder=" ...")]
-            if not many:
-                rows.append([run.model, *(_cell(cell, names) for cell in cells), *about])
-                continue
-            for place, cell in zip(places, cells, strict=True):
-                rows.append([run.model, place, *(_cell(cell, [name]) for name in names), *about])
-        others = self._published(counts, len(scenes)) if with_published and names == ["psnr", "ssim"] else []
-        notes = [*self.notes, *self.failure_lines(), *self.write_errors]
-        if others:
-            notes.insert(
-                0, f"Rows under the rule are published figures, under the {self.published_rows[0].protocol} protocol."
-            )
-        facts = ["Scores" if many else "/".join(map(str.upper, names)) or "No scores"]
-        facts += [f"x{first.scale}"] * (first.scale > 1)
-        facts += [first.degradation] if first.degradation else []
-        facts += [f"{first.views[0]}x{first.views[1]} views"] if first.views else []
-        facts += [f"{first.protocol} protocol", *["self-ensemble"] * first.self_ensemble, f"on {first.device}"]
-        caption = "; ".join(filter(None, [", ".join(facts), first.definitions]))
-        return Table(caption, header, [rows, *filter(None, [others])], notes)
+    def table(
+        self,
+        *,
+        by_scene: bool = False,
+        with_published: bool = True,
+        columns: Sequence[str] | str | None = None,
+        digits: Digits = None,
+        caption: str | None = None,
+        best: Mapping[str, str] | None = None,
+    ) -> Table:
+        """Build the table. In HTML, Markdown and LaTeX, each best score is bold and each second best is underlined.
 
-    def _metrics(self) -> list[str]:
-        return list(dict.fromkeys(name for run in self.runs for scene in run.scenes for name in scene.metrics))
+        Args:
+            by_scene: give each scene a column, as well as each set.
+            with_published: add the published rows that compare. They are ranked with the others.
+            columns: what to show, in order: metrics, sets, scenes, "mean", the models' arguments, "parameters",
+                "gflops", "seconds", "precision" and "trained_on". If no metric is named all are shown, and likewise
+                for sets. By default, Markdown and LaTeX leave out the last three.
+            digits: the decimal places of all metrics, or a dict of them by metric.
+            caption: in place of the one that states the protocol. It is text, unless it is a `LaTeX`.
+            best: "max" or "min" for each metric of your own, which is otherwise not marked.
 
-    def _published(self, counts: Counter[str], blanks: int) -> list[list[str]]:
-        """Format the published rows, for sets of the published name and number of scenes. Others do not compare."""
-        whole = [name for name, count in counts.items() if published.SETS.get(name) == count]
-        rows = []
-        for row in self.published_rows if tuple(self.runs[0].views or ()) == (5, 5) else ():
-            scores = dict(zip(published.SETS, row.scores.split(), strict=True))
-            if not (known := [name for name in whole if scores[name] != "-"]):
-                continue
-            cells = [""] * blanks + [scores[name] if name in known else "" for name in counts]
-            if len(known) == len(counts) > 1:
-                pairs = [dict(zip(("psnr", "ssim"), map(float, scores[n].split("/")), strict=True)) for n in known]
-                cells.append(_cell(_mean(pairs), ["psnr", "ssim"]))
-            elif len(counts) > 1:
-                cells.append("")
-            data = "" if row.model.startswith("Bi") else row.trained_on
-            rows.append([f"{row.model} (published)", *cells, _millions(row.parameters), "", "", "", data])
-        return rows
+        Returns:
+            A table that shows itself, and has the methods `text`, `markdown`, `latex` and `html`.
+
+        Raises:
+            ValueError: a column or a metric is unknown.
+        """
+        return score_table(
+            self,
+            by_scene=by_scene,
+            with_published=with_published,
+            columns=columns,
+            digits=digits,
+            caption=caption,
+            best=best,
+        )
+
+    def figure(
+        self,
+        scene: str | None = None,
+        *,
+        boxes: Sequence[Box] | int = 1,
+        width: float | None = None,
+        digits: Digits = None,
+        full_scale: float | None = None,
+    ) -> "Figure":
+        """Draw the outputs that were scored, as `viz.compare` does, with the scene's first two scores from the table.
+
+        Args:
+            scene: one that `evaluate` was told to keep, as "scene" or "set/scene". By default the first.
+            boxes: the (top, left, side) of each crop, or how many to choose where the rows differ most.
+            width: the figure's, in inches, such as 3.3 for one column of a paper. By default at most 7.
+            digits: as in `table`.
+            full_scale: the error at the top of the colour bar. By default, it follows the errors.
+
+        Returns:
+            A Matplotlib figure. Its error maps are of the channels that were scored: luma, for super-resolution.
+
+        Raises:
+            ValueError: a row has no picture of the scene, or a box lies outside the views.
+        """
+        return report_figure(self, scene, boxes, width, digits, full_scale)
+
+    def _row(self, model: str) -> Run:
+        by_label = {run.model: run for run in self.runs}
+        if model not in by_label:
+            raise unknown_name("model", model, by_label)
+        return by_label[model]
 
 
 def remark_lines(runs: list[Run]) -> list[str]:
@@ -245,13 +338,3 @@ def remark_lines(runs: list[Run]) -> list[str]:
 
 def _mean(scores: list[dict[str, float]]) -> dict[str, float]:
     return {name: fmean(score[name] for score in scores) for name in scores[0] if all(name in s for s in scores)}
-
-
-def _cell(scores: dict[str, float] | None, names: list[str]) -> str:
-    if scores is None:
-        return "incomplete"
-    return "/".join(f"{scores[name]:.{_DIGITS.get(name, 4)}f}" if name in scores else "-" for name in names)
-
-
-def _millions(count: float | None) -> str:
-    return "" if not count else f"{count:.2f} M" if count >= 0.1 else f"{count * 1e3:.3g} k"

@@ -4,21 +4,49 @@ import csv
 import html
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+from .latex import one_line, to_latex
+
+_MARKDOWN_MARKS = {1: "**{}**", 2: "<ins>{}</ins>"}
+_LATEX_MARKS = {1: r"\textbf{{{}}}", 2: r"\underline{{{}}}"}
+_HTML_MARKS = {1: "<b>{}</b>", 2: "<u>{}</u>"}
+# About how many characters of a table fit in one column of a 10-point paper, and across both in each font size.
+_ONE_COLUMN, _SIZES = 52, {"small": 112, "footnotesize": 124}
+
+
+class Ranked(str):
+    """A cell of numbers with slashes between them. One of rank 1 is shown in bold, and one of rank 2 underlined."""
+
+    parts: Sequence[tuple[str, int | None]]
+
+    @classmethod
+    def of(cls, parts: Sequence[tuple[str, int | None]]) -> "Ranked":
+        """Join (number, rank) pairs."""
+        cell = cls("/".join(number for number, _ in parts))
+        cell.parts = parts
+        return cell
 
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """Holds a table of text. Its `sections` are groups of rows with a rule between them, and `notes` follow it."""
+    """Hold a table of text.
+
+    Attributes:
+        caption: what the table shows.
+        header: the columns' titles.
+        sections: groups of rows, with a rule between them.
+        notes: lines that follow the table.
+        in_print: a shorter table that Markdown and LaTeX show in this one's place.
+    """
 
     caption: str
     header: list[str]
     sections: list[list[list[str]]]
     notes: list[str]
+    in_print: "Table | None" = None
 
     def __repr__(self) -> str:
         return self.text()
@@ -28,43 +56,51 @@ class Table:
 
     def text(self) -> str:
         """Format it as plain text, in aligned columns."""
-        sections = [[list(map(_one_line, row)) for row in rows] for rows in [[self.header], *self.sections]]
-        widths = [max(map(len, column)) for column in zip(*(row for rows in sections for row in rows), strict=True)]
-        blocks = ["\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows) for rows in sections]
+        widths = self._widths()
+        blocks = [
+            "\n".join("  ".join(map(str.ljust, map(one_line, row), widths)).rstrip() for row in rows)
+            for rows in [[self.header], *self.sections]
+        ]
         rule = "  ".join("-" * width for width in widths)
-        return "\n".join([self.caption, f"\n{rule}\n".join(blocks), *map(_one_line, self.notes)])
+        return "\n".join([one_line(self.caption), f"\n{rule}\n".join(blocks), *map(one_line, self.notes)])
 
     def markdown(self) -> str:
         """Format it as Markdown."""
+        if self.in_print is not None:
+            return self.in_print.markdown()
 
         def escaped(text: str) -> str:
-            return re.sub(r"[\\`*|<>\[\]&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+            return re.sub(r"[\\`*|<>\[\]&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
 
         rows = [self.header, ["---"] * len(self.header), *(row for rows in self.sections for row in rows)]
-        table = "\n".join(f"| {' | '.join(map(escaped, row))} |" for row in rows)
+        table = "\n".join(f"| {' | '.join(_marked(row, escaped, _MARKDOWN_MARKS))} |" for row in rows)
         return "\n\n".join([escaped(self.caption), table, *map(escaped, self.notes)]) + "\n"
 
     def latex(self) -> str:
-        """Format it as LaTeX, which needs the booktabs package."""
-
-        def escaped(text: str) -> str:
-            return re.sub(r"[\\~^<>|[*&%$#_{}]", lambda match: _LATEX.get(match[0], f"\\{match[0]}"), _one_line(text))
-
+        """Format it as LaTeX, which needs the booktabs package. A wide table spans both columns, in smaller type."""
+        if self.in_print is not None:
+            return self.in_print.latex()
         blocks = [
-            "\n".join(f"{' & '.join(map(escaped, row))} \\\\" for row in rows)
+            "\n".join(f"{' & '.join(_marked(row, to_latex, _LATEX_MARKS))} \\\\" for row in rows)
             for rows in [[self.header], *self.sections]
         ]
+        width = sum(self._widths()) + 2 * len(self.header)
+        float_ = "table" if width <= _ONE_COLUMN else "table*"
+        size = next((size for size, fits in _SIZES.items() if width <= fits), "scriptsize")
+        notes = [rf"\par\smallskip{{\footnotesize {' '.join(map(to_latex, self.notes))}\par}}"] if self.notes else []
         lines = [
             r"% Needs \usepackage{booktabs}",
-            r"\begin{table*}",
-            r"\centering\small",
-            f"\\caption{{{escaped(' '.join([f'{self.caption}.', *self.notes]))}}}",
-            f"\\begin{{tabular}}{{l{'c' * (len(self.header) - 1)}}}",
+            rf"\begin{{{float_}}}",
+            r"\centering",
+            rf"\caption{{{to_latex(self.caption)}}}",
+            rf"\smallskip\{size}\setlength{{\tabcolsep}}{{4pt}}",
+            rf"\begin{{tabular}}{{l{'c' * (len(self.header) - 1)}}}",
             r"\toprule",
             "\n\\midrule\n".join(blocks),
             r"\bottomrule",
             r"\end{tabular}",
-            r"\end{table*}",
+            *notes,
+            rf"\end{{{float_}}}",
         ]
         return "\n".join(lines) + "\n"
 
@@ -72,13 +108,18 @@ class Table:
         """Format it as HTML."""
 
         def rows(part: Iterable[list[str]], tag: str) -> str:
-            cells = ("".join(f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in row) for row in part)
+            marked = (_marked(row, html.escape, _HTML_MARKS) for row in part)
+            cells = ("".join(f'<{tag} style="text-align:left">{cell}</{tag}>' for cell in row) for row in marked)
             return "".join(f"<tr>{row}</tr>" for row in cells)
 
         bodies = "".join(f'<tbody style="border-top:1px solid">{rows(part, "td")}</tbody>' for part in self.sections)
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
         head = f"<caption>{html.escape(self.caption)}</caption><thead>{rows([self.header], 'th')}</thead>"
         return f'<div class="tex2jax_ignore mathjax_ignore"><table>{head}{bodies}</table>{notes}</div>'
+
+    def _widths(self) -> list[int]:
+        rows = [self.header, *(row for rows in self.sections for row in rows)]
+        return [max(map(len, column)) for column in zip(*rows, strict=True)]
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:
@@ -92,5 +133,13 @@ def as_csv(rows: Iterable[Iterable[object]]) -> str:
     return file.getvalue()
 
 
-def _one_line(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+def _marked(row: list[str], escaped: Callable[[str], str], marks: Mapping[int, str]) -> list[str]:
+    """Escape each cell, and mark its numbers by their ranks. Neighbours of one rank share a mark."""
+
+    def shown(cell: str) -> str:
+        if not isinstance(cell, Ranked):
+            return escaped(cell)
+        groups = groupby(cell.parts, key=lambda part: part[1] or 0)
+        return "/".join(marks.get(rank, "{}").format("/".join(escaped(n) for n, _ in group)) for rank, group in groups)
+
+    return [shown(cell) for cell in row]

@@ -1,8 +1,9 @@
 """The figure that compares methods: zoomed crops, their EPIs, error maps and scores."""
 
+import math
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,17 +12,41 @@ from torch import Tensor
 from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..metrics import psnr, ssim
 from ..ops.color import as_rgb
+from ..utils.latex import LaTeX, one_line
 from .images import PAGE_WIDTH
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from .sheet import Sheet
 
 Box = tuple[int, int, int]
 
-_GAP, _TITLE, _LINE, _LETTER = 0.04, 0.22, 0.135, 0.064
+# Lengths are in inches.
+_GAP, _LINE, _LETTER = 0.04, 0.125, 0.062
 _BOX_COLORS = "#ff3b30", "#00b7ff", "#ffcc00", "#34c759"
-_EPI_SHARE, _WIDEST = 0.2, 1.6
-_SIDES = 0.8, 1.6  # Of a crop, in inches. Many methods make the figure wider than a page, not too small to read.
+_EPI_SHARE = 0.2
+_SMALLEST, _LARGEST = 0.68, 1.6  # A crop's side. Columns that would be narrower go on to a further band.
+_VIEW_SHARE, _VIEW_HEIGHT = 0.36, 2.2  # The whole view's most: of the width beside the crops, and above them.
+_WIDTHS = 1.5, 40
+
+
+class Panel(NamedTuple):
+    """One column: a `central_line` of views, the centre view's (H, W) absolute error, and the text below them."""
+
+    name: str
+    views: Tensor
+    error: Tensor | None = None
+    scores: str = ""
+
+
+class _Layout(NamedTuple):
+    """The side of a crop, the columns in a band, and the room for the whole view on their left, or 0 above them."""
+
+    side: float
+    columns: int
+    beside: float
 
 
 @torch.no_grad()
@@ -32,81 +57,198 @@ def compare(
     boxes: Sequence[Box] | int = 1,
     luma: bool = True,
     full_scale: float | None = None,
+    width: float | None = None,
 ) -> "Figure":
     """Draw a figure that compares methods: the centre view, and a column of zoomed crops and EPIs for each.
+
+    It scores the light fields that it is given. For the scores of a table, under its protocol, use `Report.figure`.
 
     Args:
         methods: light fields by name, of one grid. One that is a whole number of times smaller than the largest, as
             an input is, has its pixels repeated.
-        reference: the truth, which adds a column, error maps of the first box, and the whole light fields' scores.
+        reference: the truth, which adds a column, an error map under each crop, and the whole light fields' scores.
         boxes: the (top, left, side) of each crop, or how many to choose where the methods differ most.
         luma: score as super-resolution does, on luma with SSIM's range of 2. False scores RGB, with a range of 1.
         full_scale: the error at the top of the colour bar. By default, it follows the errors.
+        width: the figure's, in inches, such as 3.3 for one column of a paper. By default at most 7.
 
     Returns:
         A Matplotlib figure.
 
     Raises:
-        ValueError: if there is no method, the grids, sizes or channels do not match, or a box lies outside the views.
+        ValueError: if there is no method, the grids, sizes or channels do not match, a box lies outside the views, or
+            `width` is under 1.5 or over 40.
 
     Example:
         >>> truth = torch.rand(3, 5, 3, 32, 48)
         >>> figure = compare({"darker": 0.9 * truth, "small": truth[..., ::2, ::2]}, truth, boxes=[(4, 8, 16)])
     """
-    from matplotlib.patches import Rectangle
-
-    from .sheet import Sheet
-
     if not isinstance(methods, Mapping) or not methods:
         raise ValueError("expected at least one method, as {name: light field}")
     named = [*methods.items(), *([] if reference is None else [("Reference", reference)])]
-    given = [(str(name), as_light_field(value)) for name, value in named]
+    given = [(name if isinstance(name, str) else str(name), as_light_field(value)) for name, value in named]
     grid, size = given[0][1].grid, max(each.size for _, each in given)
     columns = [(name, _upsampled_to(name, each, grid, size)) for name, each in given]
-    truth = None if reference is None else columns[-1][1]
-    for name, each in columns:
-        if truth is not None and each.channels != truth.channels:
-            raise ValueError(f"of {name} and the reference, one is RGB and one is not; pass both as ops.rgb_to_luma")
-    centres = torch.stack([as_rgb(each.center).cpu() for _, each in columns])
+    panels = [Panel(name, central_line(each.data).cpu()) for name, each in columns]
+    if reference is not None:
+        truth = columns[-1][1]
+        for index, (name, each) in enumerate(columns[:-1]):
+            if each.channels != truth.channels:
+                raise ValueError(
+                    f"of {name} and the reference, one is RGB and one is not; pass both as ops.rgb_to_luma"
+                )
+            pair = each.data, truth.data.to(each.data.device)
+            scores = f"{psnr(*pair, luma=luma):.2f} / {ssim(*pair, luma=luma, data_range=2 if luma else 1):.4f}"
+            error = (each.center.cpu() - truth.center.cpu()).abs().mean(0)
+            panels[index] = panels[index]._replace(error=error, scores=scores)
+        panels[-1] = panels[-1]._replace(scores="PSNR / SSIM\n" + ("luma, range 2" if luma else "RGB, range 1"))
+    return draw_comparison(panels, title=panels[-1].name, boxes=boxes, width=width, full_scale=full_scale)
+
+
+def central_line(views: Tensor) -> Tensor:
+    """Cut (U, V, C, H, W) views to those that a comparison shows: the central row, or the only column."""
+    return views if views.shape[1] == 1 else views[len(views) // 2][None]
+
+
+def check_width(width: float | None) -> None:
+    """Refuse a figure's width that cannot be in inches."""
+    if width is not None and not _WIDTHS[0] <= width <= _WIDTHS[1]:
+        raise ValueError(f"expected a width of {_WIDTHS[0]} to {_WIDTHS[1]} inches, such as 3.3 or 7, got {width}")
+
+
+def draw_comparison(
+    panels: Sequence[Panel], *, title: str, boxes: Sequence[Box] | int, width: float | None, full_scale: float | None
+) -> "Figure":
+    """Draw the last panel's centre view under a `title`, and a column for each panel. The rest is as in `compare`."""
+    from .sheet import Sheet
+
+    check_width(width)
+    centres = torch.stack([as_rgb(_centre(panel.views)) for panel in panels])
+    size = centres.shape[2], centres.shape[3]
     chosen = _choose_boxes(centres, boxes) if isinstance(boxes, int) else _checked_boxes(boxes, size)
+    errors = [_crop(panel.error, box) for panel in panels if panel.error is not None for box in chosen]
+    highest = full_scale or max([1e-3, *(float(error.quantile(0.99)) for error in errors)])
 
-    # The rows are `units` sides of a crop high, with `gaps`. So is the whole view, but for a very wide one.
-    units, gaps = len(chosen) * (1 + _EPI_SHARE) + (truth is not None), _GAP * (2 * len(chosen) - (truth is None))
-    aspect, spare = min(size[1] / size[0], _WIDEST), _GAP * (len(columns) + 2)
-    side = max(_SIDES[0], min((PAGE_WIDTH - spare - gaps * aspect) / (len(columns) + units * aspect), _SIDES[1]))
-    down = side * units + gaps
-    across = down * aspect
-    titles = [textwrap.fill(name, int(side / _LETTER)) for name, _ in columns]
-    top = _TITLE + _LINE * max(title.count("\n") for title in titles)
-    sheet = Sheet(across + side * len(columns) + spare, top + down + (2 * _GAP if truth is None else _TITLE))
-    frame = sheet.picture(centres[-1], _GAP, top, across, across * size[0] / size[1], title=columns[-1][0])
-    lefts = [across + 2 * _GAP + index * (side + _GAP) for index in range(len(columns))]
+    # What one box takes of a column is `units` sides of a crop high, with `gaps`.
+    units, gaps, aspect = 1 + _EPI_SHARE + bool(errors), _GAP * (3 + bool(errors)), size[1] / size[0]
+    side, columns, beside = _layout(len(panels), len(chosen) * units * aspect, width)
+    start = _GAP + (beside + _GAP if beside else 0)
+    width = width or start + columns * (side + _GAP)
+    names, scores = [_wrapped(p.name, side) for p in panels], [_wrapped(p.scores, 1.2 * side) for p in panels]
+    above, below = (_GAP + _LINE * max(len(text.splitlines()) for text in texts) for texts in (names, scores))
+    crops = len(chosen) * (units * side + gaps) - 2 * _GAP
+    band, bands = above + crops + below + _GAP, math.ceil(len(panels) / columns)
+    room = (beside, crops) if beside else (width - 2 * _GAP, _VIEW_HEIGHT)
+    across = min(room[0], room[1] * aspect)
+    title = _wrapped(title, room[0], lines=1)
+    view_top = above if beside else _GAP + _LINE
+    first_top = 0 if beside else view_top + across / aspect + _GAP
 
-    for number, (y, x, length) in enumerate(chosen):
-        color = _BOX_COLORS[number % len(_BOX_COLORS)]
-        frame.add_patch(Rectangle((x - 0.5, y - 0.5), length, length, fill=False, color=color, linewidth=1.2))
-        frame.plot([x - 0.5, x + length - 0.5], [y + length // 2] * 2, color=color, linewidth=0.6, linestyle="--")
-        for left, title, (_, each) in zip(lefts, titles, columns, strict=True):
-            crop = each[..., y : y + length, x : x + length]
-            axes = sheet.picture(crop.center, left, top, side, side, title="" if number else title)
-            axes.spines[:].set(visible=True, color=color, linewidth=1)
-            sheet.picture(_epi(crop), left, top + side + _GAP, side, side * _EPI_SHARE)
-        top += side * (1 + _EPI_SHARE) + 2 * _GAP
-    if truth is None:
-        return sheet
-
-    y, x, length = chosen[0]
-    errors = (centres[:-1] - centres[-1])[..., y : y + length, x : x + length].abs().mean(1)
-    highest = full_scale or max(1e-3, float(errors.flatten(1).quantile(0.99, 1).max()))
-    for left, (_, each), error in zip(lefts, columns, errors, strict=False):
-        axes = sheet.picture(error, left, top, side, side, cmap="inferno", vmin=0, vmax=highest)
-        pair = each.data, truth.data.to(each.data.device)
-        scores = f"{psnr(*pair, luma=luma):.2f} / {ssim(*pair, luma=luma, data_range=2 if luma else 1):.4f}"
-        sheet.note(scores, left + side / 2, top + side + _TITLE / 2, fontsize=7.5)
-    sheet.scale(axes.images[0], "absolute error", lefts[-1], top, side)
-    legend = "PSNR / SSIM\n" + ("luma, SSIM range 2" if luma else "RGB, SSIM range 1")
-    sheet.note(legend, lefts[-1] + side / 2, top + side + _TITLE / 2, fontsize=5.5)
+    sheet = Sheet(width, first_top + bands * band)
+    view = sheet.picture(centres[-1], _GAP + (room[0] - across) / 2, view_top, across, across / aspect, title=title)
+    for number, box in enumerate(chosen):
+        _outline(view, box, number, len(chosen), is_vertical=len(panels[0].views) > 1)
+    for index, panel in enumerate(panels):
+        left, top = start + index % columns * (side + _GAP), first_top + index // columns * band + above
+        _draw_column(sheet, panel._replace(name=names[index]), chosen, (left, top, side), units * side + gaps, highest)
+        if scores[index]:
+            sheet.note(scores[index], left + side / 2, top + crops + _GAP, fontsize=6.5, va="top")
+    if errors:  # In the place that the last column leaves empty.
+        colors = next(image for axes in sheet.axes for image in axes.images if image.get_cmap().name == "inferno")
+        sheet.scale(colors, "absolute error", left + _GAP, top + crops - side + _GAP, side - 2 * _GAP)
     return sheet
+
+
+def _layout(count: int, view_sides: float, width: float | None) -> _Layout:
+    """Fit `count` columns to a width, beside a whole view that would best be `view_sides` sides of a crop wide."""
+    total = width or PAGE_WIDTH
+    free, view_sides = total - _GAP * (count + 2), max(view_sides, 1)
+    beside = min(free * view_sides / (count + view_sides), _VIEW_SHARE * total)
+    side = max((free - beside) / count, _SMALLEST)
+    if width is None and side > _LARGEST:
+        return _Layout(_LARGEST, count, min(beside, _LARGEST * view_sides))
+    if (beside := free - count * side) >= min(view_sides, 1.8) * side - 1e-6:
+        return _Layout(side, count, beside)
+    bands = math.ceil(count / int((total - _GAP) / (_SMALLEST + _GAP)))
+    columns = math.ceil(count / bands)
+    return _Layout((total - _GAP) / columns - _GAP, columns, 0)
+
+
+def _draw_column(
+    sheet: "Sheet", panel: Panel, boxes: list[Box], place: tuple[float, float, float], pitch: float, highest: float
+) -> None:
+    """Draw each box's crop, EPI and error map, framed in the box's colour, from (left, top, side) downwards."""
+    left, top, side = place
+    for number, box in enumerate(boxes):
+        crop, down = _crop(panel.views, box), top + number * pitch
+        tiles = [sheet.picture(_centre(crop), left, down, side, side, title="" if number else panel.name)]
+        epi = sheet.picture(_epi(crop), left, down + side + _GAP, side, side * _EPI_SHARE)
+        if panel.error is not None:
+            error, down = _crop(panel.error, box), down + side * (1 + _EPI_SHARE) + 2 * _GAP
+            tiles.append(sheet.picture(error, left, down, side, side, cmap="inferno", vmin=0, vmax=highest))
+        for axes in (*tiles, epi):
+            axes.spines[:].set(visible=True, color=_color(number), linewidth=1)
+        for axes in tiles if len(boxes) > 1 else ():
+            _tag(axes, number, (-0.5, -0.5), "top")
+
+
+def _outline(view: "Axes", box: Box, number: int, count: int, is_vertical: bool) -> None:
+    """Mark a box on the whole view, with a dashed line where its EPI is taken."""
+    from matplotlib.patches import Rectangle
+
+    y, x, length = box
+    view.add_patch(Rectangle((x - 0.5, y - 0.5), length, length, fill=False, color=_color(number), linewidth=1.2))
+    along, through = [-0.5, length - 0.5], [length // 2] * 2
+    xs, ys = (through, along) if is_vertical else (along, through)
+    view.plot([x + step for step in xs], [y + step for step in ys], color=_color(number), linewidth=0.6, linestyle="--")
+    if count > 1:
+        _tag(view, number, (x - 0.5, y - 0.5), "bottom" if y > 0.1 * view.get_ylim()[0] else "top")
+
+
+def _tag(axes: "Axes", number: int, corner: tuple[float, float], align: str) -> None:
+    """Write a box's number at a corner, since colours alone are lost in grey print."""
+    background = {"facecolor": _color(number), "edgecolor": "none", "pad": 1}
+    offset = 1, -1 if align == "top" else 1
+    axes.annotate(
+        str(number + 1),
+        corner,
+        offset,
+        textcoords="offset points",
+        annotation_clip=False,
+        fontsize=6,
+        va=align,
+        bbox=background,
+    )
+
+
+def _color(number: int) -> str:
+    return _BOX_COLORS[number % len(_BOX_COLORS)]
+
+
+def _wrapped(text: str, room: float, lines: int | None = None) -> str:
+    """Break text into lines that fit the `room`. A formula stays whole."""
+    if isinstance(text, LaTeX):
+        return text
+    wrap = textwrap.TextWrapper(int(room / _LETTER), max_lines=lines, placeholder="...")
+    # A long word breaks best after these. The wrapper takes a tab for a place to break.
+    marked = (one_line(line).replace("=", "=\t") for line in text.splitlines())
+    wrap.expand_tabs = wrap.replace_whitespace = False
+    return "\n".join(map(wrap.fill, marked)).replace("\t", "")
+
+
+def _centre(views: Tensor) -> Tensor:
+    return views[len(views) // 2, views.shape[1] // 2]
+
+
+def _crop(images: Tensor, box: Box) -> Tensor:
+    y, x, length = box
+    return images[..., y : y + length, x : x + length]
+
+
+def _epi(line: Tensor) -> Tensor:
+    """Return the EPI through the middle of a square crop: horizontal for a row of views, and vertical for a column."""
+    middle = line.shape[-1] // 2
+    return (line[0, :, :, middle] if len(line) == 1 else line[:, 0, :, :, middle]).movedim(0, 1)
 
 
 def _upsampled_to(name: str, light_field: LightField, grid: tuple[int, int], size: tuple[int, int]) -> LightField:
@@ -120,12 +262,6 @@ def _upsampled_to(name: str, light_field: LightField, grid: tuple[int, int], siz
     if factor == 1:
         return light_field
     return LightField(light_field.data.repeat_interleave(factor, 3).repeat_interleave(factor, 4))
-
-
-def _epi(crop: LightField) -> Tensor:
-    """Return the EPI through the middle of a crop: horizontal, or vertical if the grid has one column."""
-    (rows, columns), middle = crop.grid, crop.size[0] // 2
-    return (crop.data[rows // 2, :, :, middle] if columns > 1 else crop.data[:, 0, :, :, middle]).movedim(0, 1)
 
 
 def _checked_boxes(boxes: Sequence[Box], size: tuple[int, int]) -> list[Box]:

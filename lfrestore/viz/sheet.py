@@ -7,8 +7,10 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.mathtext import MathTextParser
 from torch import Tensor
 
+from ..utils.latex import LaTeX
 from .images import as_pixels
 
 _DPI, _FONT = 150, 8
@@ -33,7 +35,7 @@ class Sheet(Figure):
         axes.imshow(values, aspect="auto", interpolation="none" if enlarged else "antialiased", **colors)
         axes.set(xticks=[], yticks=[], autoscale_on=False)
         axes.spines[:].set_visible(False)
-        axes.set_title(title, fontsize=_FONT, pad=3, parse_math=False)
+        axes.set_title(title, fontsize=_FONT, pad=3, parse_math=_is_formula(title))
         return axes
 
     def note(self, text: str, left: float, top: float, **options: Any) -> None:
@@ -55,3 +57,14 @@ class Sheet(Figure):
     def _repr_png_(self) -> bytes:
         self.savefig(file := io.BytesIO(), format="png")
         return file.getvalue()
+
+
+def _is_formula(text: str) -> bool:
+    """Tell whether the user marked `text` as LaTeX, and Matplotlib can typeset it."""
+    if not isinstance(text, LaTeX):
+        return False
+    try:
+        MathTextParser("path").parse(text)
+    except ValueError:
+        return False
+    return True

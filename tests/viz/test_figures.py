@@ -62,6 +62,22 @@ def test_a_comparison_finds_the_difference_and_gives_the_scores(scene):
     assert b"Type3" not in file.getvalue()
 
 
+@pytest.mark.parametrize(("count", "width"), [(1, 7), (2, 3.3), (5, 3.3), (12, 6.875)])
+def test_a_comparison_has_the_width_asked_for_and_an_error_map_for_each_box(scene, count, width):
+    spoilt, boxes = scene.data.clone(), [(0, 0, 16), (30, 40, 12)]
+    spoilt[..., 30:, 40:] = 0
+    methods = {f"net (channels={16 * number})": spoilt for number in range(count)}
+    figure = viz.compare(methods, scene, boxes=boxes, width=width)
+    assert figure.get_figwidth() == width and figure.bbox_inches.padded(0.01).contains(*figure.get_tightbbox().max)
+    places = [axes.get_position().padded(-1e-6) for axes in figure.axes]
+    assert not any(first.overlaps(second) for first, second in itertools.combinations(places, 2))
+    maps = [axes for axes in figure.axes if axes.images and axes.images[0].get_array().ndim == 2]
+    assert len(maps) == 2 * count
+    for number, (axes, outline) in enumerate(zip(maps[-2:], figure.axes[0].patches, strict=True)):
+        assert axes.spines["top"].get_edgecolor() == outline.get_edgecolor()
+        assert axes.texts[0].get_text() == str(number + 1) and axes.images[0].get_array().any() == bool(number)
+
+
 def test_refocusing_corrects_for_a_mirrored_axis():
     scene = lfr.data.example_scene((5, 5), (128, 160)).data
     mirrored, *either = (pictures(viz.refocused(x, 2))[0] for x in (scene.flip(0), scene, scene.flip(0, 1)))
