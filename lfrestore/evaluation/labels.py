@@ -139,4 +139,4 @@ def _file_names(paths: list[str]) -> list[list[str]]:
         return [list(own[-1:]) for own in parts]
     start = len(os.path.commonprefix(list(known)))  # noqa: RUF071 (Part by part, since these are tuples.)
     end = len(os.path.commonprefix([own[start:][::-1] for own in known]))  # noqa: RUF071
-    return [["/".join(own[start : len(own) - end] or own[-1:])] if own else [] for own in parts]
+    return [[Path(*own[start : len(own) - end] or own[-1:]).as_posix()] if own else [] for own in parts]

@@ -13,8 +13,7 @@ from .latex import one_line, to_latex
 _MARKDOWN_MARKS = {1: "**{}**", 2: "<ins>{}</ins>"}
 _LATEX_MARKS = {1: r"\textbf{{{}}}", 2: r"\underline{{{}}}"}
 _HTML_MARKS = {1: "<b>{}</b>", 2: "<u>{}</u>"}
-# About how many characters of a table fit in one column of a 10-point paper, and across both in each font size.
-_ONE_COLUMN, _SIZES = 52, {"small": 112, "footnotesize": 124}
+_ONE_COLUMN = 52  # About how many characters of a table fit in one column of a 10-point paper.
 
 
 class Ranked(str):
@@ -77,7 +76,7 @@ class Table:
         return "\n\n".join([escaped(self.caption), table, *map(escaped, self.notes)]) + "\n"
 
     def latex(self) -> str:
-        """Format it as LaTeX, which needs the booktabs package. A wide table spans both columns, in smaller type."""
+        """Format it as LaTeX, for the booktabs package. A wide table spans both columns, and graphicx fits it to them."""
         if self.in_print is not None:
             return self.in_print.latex()
         blocks = [
@@ -86,19 +85,19 @@ class Table:
         ]
         width = sum(self._widths()) + 2 * len(self.header)
         float_ = "table" if width <= _ONE_COLUMN else "table*"
-        size = next((size for size, fits in _SIZES.items() if width <= fits), "scriptsize")
         notes = [rf"\par\smallskip{{\footnotesize {' '.join(map(to_latex, self.notes))}\par}}"] if self.notes else []
         lines = [
-            r"% Needs \usepackage{booktabs}",
+            r"% Needs \usepackage{booktabs}. With \usepackage{graphicx}, it shrinks if it is too wide.",
             rf"\begin{{{float_}}}",
             r"\centering",
             rf"\caption{{{to_latex(self.caption)}}}",
-            rf"\smallskip\{size}\setlength{{\tabcolsep}}{{4pt}}",
+            r"\smallskip\small\setlength{\tabcolsep}{4pt}\providecommand{\resizebox}[3]{#3}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'c' * (len(self.header) - 1)}}}",
             r"\toprule",
             "\n\\midrule\n".join(blocks),
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}",
             *notes,
             rf"\end{{{float_}}}",
         ]

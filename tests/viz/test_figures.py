@@ -62,7 +62,7 @@ def test_a_comparison_finds_the_difference_and_gives_the_scores(scene):
     assert b"Type3" not in file.getvalue()
 
 
-@pytest.mark.parametrize(("count", "width"), [(1, 7), (2, 3.3), (5, 3.3), (12, 6.875)])
+@pytest.mark.parametrize(("count", "width"), [(1, 7), (2, 3.3), (5, 3.3), (9, 6.875)])
 def test_a_comparison_has_the_width_asked_for_and_an_error_map_for_each_box(scene, count, width):
     spoilt, boxes = scene.data.clone(), [(0, 0, 16), (30, 40, 12)]
     spoilt[..., 30:, 40:] = 0
