@@ -76,7 +76,7 @@ class Table:
         return "\n\n".join([escaped(self.caption), table, *map(escaped, self.notes)]) + "\n"
 
     def latex(self) -> str:
-        """Format it as LaTeX, for the booktabs package. A wide table spans both columns, and graphicx fits it to them."""
+        """Format it as LaTeX, for the booktabs package. A wide one spans both columns, and graphicx fits it to them."""
         if self.in_print is not None:
             return self.in_print.latex()
         blocks = [

@@ -1,9 +1,9 @@
 """The figure that compares methods: zoomed crops, their EPIs, error maps and scores."""
 
 import math
-import textwrap
+import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -24,11 +24,12 @@ if TYPE_CHECKING:
 Box = tuple[int, int, int]
 
 # Lengths are in inches.
-_GAP, _LINE, _LETTER = 0.04, 0.125, 0.062
+_GAP, _LINE, _LETTER, _DIGIT = 0.04, 0.125, 0.062, 0.054
 _BOX_COLORS = "#ff3b30", "#00b7ff", "#ffcc00", "#34c759"
 _EPI_SHARE = 0.2
 _SMALLEST, _LARGEST = 0.68, 1.6  # A crop's side. Columns that would be narrower go on to a further band.
 _VIEW_SHARE, _VIEW_HEIGHT = 0.36, 2.2  # The whole view's most: of the width beside the crops, and above them.
+_VIEW_BESIDE_BANDS, _TWO_COLUMNS = 0.25, 5  # On a narrower page, the view goes above the bands.
 _WIDTHS = 1.5, 40
 
 
@@ -134,13 +135,13 @@ def draw_comparison(
     side, columns, beside = _layout(len(panels), len(chosen) * units * aspect, width)
     start = _GAP + (beside + _GAP if beside else 0)
     width = width or start + columns * (side + _GAP)
-    names, scores = [_wrapped(p.name, side) for p in panels], [_wrapped(p.scores, 1.2 * side) for p in panels]
+    names, scores = [_wrapped(p.name, side) for p in panels], [_fitted(p.scores, side) for p in panels]
     above, below = (_GAP + _LINE * max(len(text.splitlines()) for text in texts) for texts in (names, scores))
     crops = len(chosen) * (units * side + gaps) - 2 * _GAP
     band, bands = above + crops + below + _GAP, math.ceil(len(panels) / columns)
     room = (beside, crops) if beside else (width - 2 * _GAP, _VIEW_HEIGHT)
     across = min(room[0], room[1] * aspect)
-    title = _wrapped(title, room[0], lines=1)
+    title = _wrapped(title, room[0]).partition("\n")[0]
     view_top = above if beside else _GAP + _LINE
     first_top = 0 if beside else view_top + across / aspect + _GAP
 
@@ -169,9 +170,11 @@ def _layout(count: int, view_sides: float, width: float | None) -> _Layout:
         return _Layout(_LARGEST, count, min(beside, _LARGEST * view_sides))
     if (beside := free - count * side) >= min(view_sides, 1.8) * side - 1e-6:
         return _Layout(side, count, beside)
-    bands = math.ceil(count / int((total - _GAP) / (_SMALLEST + _GAP)))
+    beside = _VIEW_BESIDE_BANDS * total if total > _TWO_COLUMNS else 0
+    free = total - _GAP - (beside and beside + _GAP)
+    bands = math.ceil(count / int(free / (_SMALLEST + _GAP)))
     columns = math.ceil(count / bands)
-    return _Layout((total - _GAP) / columns - _GAP, columns, 0)
+    return _Layout(free / columns - _GAP, columns, beside)
 
 
 def _draw_column(
@@ -189,7 +192,7 @@ def _draw_column(
         for axes in (*tiles, epi):
             axes.spines[:].set(visible=True, color=_color(number), linewidth=1)
         for axes in tiles if len(boxes) > 1 else ():
-            _tag(axes, number, (-0.5, -0.5), "top")
+            _tag(axes, number, (-0.5, -0.5))
 
 
 def _outline(view: "Axes", box: Box, number: int, count: int, is_vertical: bool) -> None:
@@ -202,38 +205,37 @@ def _outline(view: "Axes", box: Box, number: int, count: int, is_vertical: bool)
     xs, ys = (through, along) if is_vertical else (along, through)
     view.plot([x + step for step in xs], [y + step for step in ys], color=_color(number), linewidth=0.6, linestyle="--")
     if count > 1:
-        _tag(view, number, (x - 0.5, y - 0.5), "bottom" if y > 0.1 * view.get_ylim()[0] else "top")
+        _tag(view, number, (x - 0.5, y - 0.5))
 
 
-def _tag(axes: "Axes", number: int, corner: tuple[float, float], align: str) -> None:
+def _tag(axes: "Axes", number: int, corner: tuple[float, float]) -> None:
     """Write a box's number at a corner, since colours alone are lost in grey print."""
     background = {"facecolor": _color(number), "edgecolor": "none", "pad": 1}
-    offset = 1, -1 if align == "top" else 1
-    axes.annotate(
-        str(number + 1),
-        corner,
-        offset,
-        textcoords="offset points",
-        annotation_clip=False,
-        fontsize=6,
-        va=align,
-        bbox=background,
-    )
+    style: dict[str, Any] = {"textcoords": "offset points", "annotation_clip": False, "fontsize": 6, "va": "top"}
+    axes.annotate(str(number + 1), corner, (1, -1), bbox=background, **style)
 
 
 def _color(number: int) -> str:
     return _BOX_COLORS[number % len(_BOX_COLORS)]
 
 
-def _wrapped(text: str, room: float, lines: int | None = None) -> str:
-    """Break text into lines that fit the `room`. A formula stays whole."""
-    if isinstance(text, LaTeX):
-        return text
-    wrap = textwrap.TextWrapper(int(room / _LETTER), max_lines=lines, placeholder="...")
-    # A long word breaks best after these. The wrapper takes a tab for a place to break.
-    marked = (one_line(line).replace("=", "=\t") for line in text.splitlines())
-    wrap.expand_tabs = wrap.replace_whitespace = False
-    return "\n".join(map(wrap.fill, marked)).replace("\t", "")
+def _wrapped(text: str, room: float) -> str:
+    """Break a name into lines that fit the `room`: at spaces, after "=", or else anywhere but in a formula."""
+    fits, is_latex = int(room / _LETTER), isinstance(text, LaTeX)
+    word = r"(?:\$[^$]*\$|\S)+ *" if is_latex else rf"(?:[^ =]{{1,{fits - 1}}}=?|=) *"
+    lines = [""]
+    for piece in re.findall(word, one_line(text)):
+        if lines[-1] and len(re.sub(r"\\[a-z]+|[$_^{}]" if is_latex else "$", "", lines[-1] + piece.rstrip())) > fits:
+            lines.append("")
+        lines[-1] += piece
+    wrapped = "\n".join(line.rstrip() for line in lines)
+    return LaTeX(wrapped) if is_latex else wrapped
+
+
+def _fitted(scores: str, room: float) -> str:
+    """Close up scores that have " / " between them, or put them on a line each, if they do not fit the `room`."""
+    ways = [scores.replace(" / ", between) for between in (" / ", "/", "\n")]
+    return next((way for way in ways if max(map(len, way.split("\n"))) * _DIGIT <= room), ways[-1])
 
 
 def _centre(views: Tensor) -> Tensor:

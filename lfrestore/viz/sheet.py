@@ -64,7 +64,8 @@ def _is_formula(text: str) -> bool:
     if not isinstance(text, LaTeX):
         return False
     try:
-        MathTextParser("path").parse(text)
+        for line in text.splitlines():
+            MathTextParser("path").parse(line)
     except ValueError:
         return False
     return True

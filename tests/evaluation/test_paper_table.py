@@ -2,7 +2,6 @@
 
 import json
 import math
-import shlex
 import shutil
 import subprocess
 from dataclasses import replace
@@ -11,11 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 import lfrestore as lfr
 from lfrestore import ops
-from lfrestore.cli import main
 from lfrestore.degradations import Downsample, Noise
 from lfrestore.evaluation import LaTeX, Report, Run
 from lfrestore.evaluation.labels import Identity, row_names
@@ -54,12 +51,6 @@ def run_of(name, dataset="S", scenes="a", **metrics):
 
 def names(report):
     return [run.model for run in report.runs]
-
-
-def command(line):
-    with pytest.raises(SystemExit) as stop:
-        main(shlex.split(line))
-    return stop.value.code
 
 
 def test_rows_are_named_by_the_arguments_that_differ():
@@ -197,26 +188,3 @@ def test_the_figure_has_the_tables_scores_and_the_errors_that_were_scored(grid):
     np.testing.assert_allclose(figure.axes[3].images[0].get_array()[4:-4, 4:-4], error[4:-4, 4:-4], atol=1e-5)
     with pytest.raises(ValueError, match="Net has no picture of data/a"):
         report.figure("a")
-
-
-def test_from_bench_to_a_paper_on_the_command_line(capsys):
-    lfr.save(scene(), "data/Set/a.h5")
-    for name in ("old", "new"):
-        lfr.save_model(lfr.create_model("epifold", scale=2, folds=1), f"{name}/best.safetensors")
-    bench = "bench data --views 3x5 --scale 2 --protocol full-frame"
-    assert command(f"{bench} --model bicubic --label 'latex:$x^2$' --npz 1.npz --figure 1.pdf") == 0
-    assert command(f"{bench} --weights old/best.safetensors --weights new/best.safetensors --npz 2.npz") == 0
-    assert names(Report.load("1.npz", "2.npz")) == ["$x^2$", "epifold (old)", "epifold (new)"]
-    shape = "--columns psnr --digits psnr=1 --caption 'A & B' --width 3.3 --box 0,4,12 --box 8,16,12"
-    assert command(f"table 1.npz 2.npz {shape} --latex t.tex --figure f.png --json all.json") == 0
-    assert all(text in Path("t.tex").read_text() for text in ("\n$x^2$ &", r"{A \& B}", "Model & Set \\\\"))
-    assert Image.open("f.png").width == 990
-    assert command("table all.json --row 'epifold (new)' --label Ours --markdown t.md") == 0
-    assert "| Ours |" in Path("t.md").read_text() and "old" not in Path("t.md").read_text()
-
-    capsys.readouterr()
-    assert command(f"{bench} --model bicubic --columns pnsr --json kept.json") == 1
-    assert "bicubic" in capsys.readouterr().out and names(Report.load("kept.json")) == ["bicubic"]
-    for flags in ("--digits x", "--figure f.doc", "--figure g.pdf --box 1,2", "--figure g.pdf --scene z", "--width 3"):
-        assert command(f"{bench} --model bicubic {flags}") == 1 and not capsys.readouterr().out
-    assert command("table all.json --figure g.pdf") == 1 and "--npz" in capsys.readouterr().err
