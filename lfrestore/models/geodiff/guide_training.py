@@ -75,7 +75,7 @@ def _as_estimated(image: Tensor, nearness: Tensor) -> tuple[Tensor, Tensor]:
 
     contrast = F.avg_pool2d((image - F.avg_pool2d(image, 3, 1, 1, count_include_pad=False)).abs().mean(1), 5, 1, 2)
     nearness = nearness.lerp(F.avg_pool2d(nearness, 3, 1, 1, count_include_pad=False), soft)
-    nearness = nearness.lerp(0.4 + 0.3 * blotches(8), (-contrast / (0.003 * blank**2 + 1e-6)).exp())
+    nearness = nearness.lerp(0.15 + 0.2 * blotches(6), (-contrast / (0.003 * blank**3 + 1e-6)).exp())
     nearness = (nearness + 0.1 * noisy**2 * blotches(12)).clamp(0, 1)
     nearness = torch.where(wrong < 0.03, nearness.roll(1, 0), nearness)
     measured, certain = measured > 1 / 3, (measured > 1 / 3) & (certain < 0.5) & (wrong >= 0.03)
