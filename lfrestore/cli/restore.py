@@ -21,6 +21,7 @@ from .options import (
     Seed,
     SelfEnsemble,
     Tile,
+    ToViews,
     Weights,
     Writing,
 )
@@ -36,6 +37,7 @@ def restore(
     out: Out,
     model: Model = None,
     scale: Scale = None,
+    to_views: ToViews = None,
     weights: Weights = None,
     crop: Annotated[
         tuple[int, int, int, int] | None,
@@ -60,17 +62,23 @@ def restore(
     With several inputs, each goes to OUT under its own name. With --grid 1x1, a folder is one of photographs.
 
     Example: lfrestore restore scenes/cotton -o cotton_x4 --model oht_t --scale 4 --views 5x5
+
+    For new views: lfrestore restore rig -o dense --to-views 7x7
     """
     from .. import inference
+    from ..inference.restoration import default_model
     from ..io.dispatch import format_of
     from ..registry.metadata import spec_of
-    from ..tasks import get_task
+    from ..utils.axes import parse_grid
 
     if steps is not None and not all(step.strip().isdecimal() for step in steps.split(",")):
         raise ValueError(f"--steps takes whole numbers with commas between, as in 500,300,100; got {steps!r}")
     arguments: dict[str, Any] = {} if steps is None else {"steps": list(map(int, steps.split(",")))}
+    grid = None if to_views is None else parse_grid(to_views)
+    if grid is not None and model is None and weights is None:
+        model = default_model(grid)
     network = trained_model(model, weights, scale, reading.keywords()["views"], backbone=backbone, **arguments)
-    task = get_task(spec_of(network).task)
+    task = spec_of(network).with_to_views(grid).get_task()
     if not task.outputs_views:
         raise ValueError("this model estimates disparity; run it with `lfrestore disparity`")
     jobs = destinations(inputs, out, reading)
@@ -84,7 +92,7 @@ def restore(
 
     write = partial(writing.write, reading=reading)
     run = partial(inference.restore, model=network, device=device, precision=precision, tile=tile, seed=seed)
-    process_scenes(jobs, read, partial(run, orientation=orientation, self_ensemble=self_ensemble), write)
+    process_scenes(jobs, read, partial(run, to_views=grid, orientation=orientation, self_ensemble=self_ensemble), write)
 
 
 def _cropped(light_field: "LightField", crop: tuple[int, int, int, int], source: Path) -> "LightField":

@@ -38,6 +38,7 @@ def evaluated_models(
     seed: int = 0,
     backbone: PathLike | None = None,
     degradation: Degradation | None = None,
+    to_views: tuple[int, int] | None = None,
 ) -> Iterator[list[EvaluatedModel]]:
     """Make models of one task and scale ready to run, and leave each as it came. A name takes the others' scale."""
     given = list(models.values() if isinstance(models, Mapping) else _as_list(models))
@@ -57,11 +58,12 @@ def evaluated_models(
                 upsamples = wanted is not None and get_task(task_of(name)).upsamples
                 arguments: dict[str, Any] = {"scale": wanted} if upsamples else {}
                 model = create_model(name, pretrained=True, **arguments)
-            spec, label = spec_of(model), label or name_of(model).removeprefix("basiclfsr:")
+            spec = spec_of(model).with_to_views(to_views)
+            label = label or name_of(model).removeprefix("basiclfsr:")
             with memory_errors(f"{device} has no room for {label}; score fewer models at once, or use device=cpu"):
                 stack.enter_context(eval_mode(model, device))
                 spec = replace(spec, scale=spec.scale or measure_scale(model, spec, spec.grid or (5, 5), device))
-            own_protocol = checked_protocol(protocol, scoring_task(spec.task, degradation))
+            own_protocol = checked_protocol(protocol, scoring_task(spec, degradation))
             if own_protocol != "full-frame":  # Its figures stand beside published ones, to the last digit.
                 chosen = choose_precision(precision, device, "fp32")
             else:

@@ -11,7 +11,8 @@ from ..geometry.exposure import exposure_gain
 from ..geometry.orientation import find_order
 from ..geometry.view_order import ViewOrder
 from ..inference.color import from_model
-from ..inference.disparity import estimate_disparity
+from ..inference.disparity import run_disparity_model
+from ..inference.runner import spec_in_order
 from ..inference.tiled_runner import TiledRunner
 from ..io.options import ReadOptions
 from ..lightfield import LightField
@@ -19,15 +20,17 @@ from ..models import Interpolation
 from ..ops import rgb_to_luma
 from ..registry.metadata import unwrapped
 from ..registry.spec import BASICLFSR_MARGIN, BASICLFSR_PATCH, ModelSpec
-from ..tasks import Task, get_task
+from ..tasks import Task
 from ..utils.suggest import unknown_name
 
 # With what each is for. All but "full-frame" stand beside published figures, so they correct nothing in the input.
 PROTOCOLS = {
     "basiclfsr": "super-resolution of bicubically downsampled views",
     "lf-dmnet": "super-resolution of blurred or noisy views",
+    "distgasr": "new views between given ones",
     "full-frame": "running models as restore does",
 }
+_DISTGASR_BORDER = 22
 
 
 class BenchmarkOptions(ReadOptions):
@@ -53,9 +56,9 @@ def checked_protocol(protocol: str | None, task: Task) -> str:
     return protocol
 
 
-def scoring_task(name: str, degradation: Degradation | None) -> Task:
-    """Return the task that scores a model of the task `name` under this `degradation`."""
-    return get_task(name) if degradation is None else get_task(name).for_degradation(degradation)
+def scoring_task(spec: ModelSpec, degradation: Degradation | None) -> Task:
+    """Return the task that scores a model of this `spec` under this `degradation`."""
+    return spec.get_task() if degradation is None else spec.get_task().for_degradation(degradation)
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class EvaluatedModel:
 
     @property
     def task(self) -> Task:
-        return scoring_task(self.spec.task, self.degradation)
+        return scoring_task(self.spec, self.degradation)
 
     @property
     def outputs_luma(self) -> bool:
@@ -96,7 +99,7 @@ class EvaluatedModel:
         """
         order = (order or find_order(LightField(views))) if self.corrects_order else ViewOrder()
         self.spec.check_grid(order.grid(views.shape[:2]))
-        views, spec = views.to(self.device), self.spec
+        views, spec = views.to(self.device), spec_in_order(self.spec, order)
         gain = exposure_gain(views) if self.protocol == "full-frame" and self.task.brightens else 1.0
         # Luma has an offset, so a gain must come before it.
         if self.outputs_luma and gain == 1:
@@ -106,7 +109,7 @@ class EvaluatedModel:
         settings = self.device, self.precision, self.self_ensemble, order, progress, self.seed, gain
         runner = TiledRunner(views, self.model, spec, *settings)
         if not self.task.outputs_views:
-            return estimate_disparity(runner, self.tile)
+            return run_disparity_model(runner, self.tile)
         output = runner.output(self.tile)
         if self.outputs_luma and gain != 1:
             return rgb_to_luma(output)
@@ -118,6 +121,17 @@ class EvaluatedModel:
         if not self.task.scores_luma:
             return output, target
         return output if self.outputs_luma else rgb_to_luma(output), rgb_to_luma(target)
+
+    def inside_border(self, views: Tensor) -> Tensor:
+        """Cut off the border that the protocol does not score."""
+        if self.protocol != "distgasr":
+            return views
+        if min(views.shape[-2:]) <= 2 * _DISTGASR_BORDER:
+            raise ValueError(
+                f"the distgasr protocol cuts {_DISTGASR_BORDER} pixels from each side, and these views are "
+                f"{views.shape[-2]}x{views.shape[-1]}; use protocol=full-frame (--protocol)"
+            )
+        return views[..., _DISTGASR_BORDER:-_DISTGASR_BORDER, _DISTGASR_BORDER:-_DISTGASR_BORDER]
 
     def in_color(self, output: Tensor, views: Tensor) -> Tensor:
         """Give an `output` the channels of the `views` that it came from, and clamp it."""

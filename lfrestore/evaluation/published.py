@@ -1,9 +1,11 @@
-"""Figures from the literature, for the rows under ours. All are for 5x5 views.
+"""Figures from the literature, for the rows under ours. Super-resolution is of 5x5 views.
 
 Those under the `basiclfsr` protocol are from the READMEs of BasicLFSR and SkimLFSR, and from Table 1 of the OHT paper.
-Those under `lf-dmnet` are from the table on LF-DMnet's project page.
+Those under `lf-dmnet` are from the table on LF-DMnet's project page. Those under `distgasr` are from the table in
+DistgASR's repository, and its test scenes from the lists in that of FS-GAF, whose sets it uses.
 """
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..degradations import Blur, Degradation, Downsample, Noise
@@ -14,6 +16,12 @@ from ..tasks import Task
 SETS = {"EPFL": 10, "HCI_new": 4, "HCI_old": 2, "INRIA_Lytro": 5, "Stanford_Gantry": 2}
 TRAINING_DATA = "BasicLFSR's 144 scenes"
 
+# The sets of the same names hold other scenes than BasicLFSR's.
+_NEW_VIEWS_SETS = {
+    "HCI_new": ("bedroom", "bicycle", "dishes", "herbs"),
+    "HCI_old": ("buddha", "buddha2", "monasroom", "papillon", "stilllife"),
+}
+
 
 class Published(NamedTuple):
     """One row of a published table."""
@@ -21,9 +29,22 @@ class Published(NamedTuple):
     model: str
     scale: int
     parameters: float | None  # In millions.
-    scores: str  # PSNR/SSIM for each of SETS, to the digits that were published, or "-".
+    scores: str  # PSNR/SSIM for each of `sets`, to the digits that were published, or "-".
     protocol: str = "basiclfsr"
     trained_on: str = TRAINING_DATA
+    views: tuple[int, int] = (5, 5)
+    sets: Mapping[str, int | tuple[str, ...]] = SETS  # The number of scenes in each, or their names in lower case.
+
+    def scores_on(self, scenes: Mapping[str, Sequence[str]], views: Sequence[int] | None) -> dict[str, str]:
+        """Return "PSNR/SSIM" for those of the sets of `scenes` that this row was measured on, from the same `views`."""
+
+        def is_same(names: Sequence[str], published: int | tuple[str, ...]) -> bool:
+            return published in (len(names), tuple(sorted(map(str.lower, names))))
+
+        if tuple(views or ()) != self.views:
+            return {}
+        cells = zip(self.sets.items(), self.scores.split(), strict=True)
+        return {name: text for (name, held), text in cells if text != "-" and is_same(scenes.get(name, ()), held)}
 
 
 ROWS = [
@@ -67,11 +88,20 @@ _BLURRED_AND_NOISY = {
     (4.5, 90): ("- 14.65/0.240 14.97/0.237 - 14.29/0.239", "- 24.84/0.788 28.52/0.880 - 22.47/0.748"),
 }
 
+_NEW_VIEWS = {  # From 2x2 views to 7x7.
+    "LFASR-geo": "34.60/0.937 40.84/0.960",
+    "FS-GAF": "37.14/0.966 41.80/0.974",
+    "DistgASR": "34.70/0.974 42.18/0.978",
+}
+
 
 def published_rows(task: Task, scale: int, degradation: Degradation | None) -> list[Published]:
     """Return the rows whose inputs were made as ours are."""
     if "basiclfsr" in task.protocols:
         return [row for row in ROWS if row.scale == scale]
+    if "distgasr" in task.protocols and degradation is None and _makes_seven_by_seven(task):
+        facts = "distgasr", "HCI's training scenes", (2, 2), _NEW_VIEWS_SETS
+        return [Published(model, 1, None, scores, *facts) for model, scores in _NEW_VIEWS.items()]
     if "lf-dmnet" in task.protocols and degradation is not None:
         for (sigma, level), (bicubic, network) in _BLURRED_AND_NOISY.items():
             if _effective(steps_of(degradation)) == _effective([Blur(sigma), Downsample(4), Noise(level)]):
@@ -81,6 +111,13 @@ def published_rows(task: Task, scale: int, degradation: Degradation | None) -> l
                     Published("LF-DMnet", 4, None, network, "lf-dmnet", told),
                 ]
     return []
+
+
+def _makes_seven_by_seven(task: Task) -> bool:
+    try:
+        return task.output_grid((2, 2)) == (7, 7)
+    except ValueError:  # Its grid is for other views, such as a row.
+        return False
 
 
 def _effective(steps: list[Degradation]) -> list[Degradation]:

@@ -76,6 +76,11 @@ class SceneSet:
         # Light fields in memory have the views that their user chose.
         default = task.test_views if _names_files(data) else None
         views = views or next((each.spec.grid for each in ready if each.spec.grid), default)
+        if views is None and task.given_views(task.test_views or (5, 5)) is not None:
+            views = task.test_views  # A dense scene does not say which of its views are given.
+        task = task.with_grids(views=views)
+        if views is not None:
+            task.output_grid(views)  # Refused once, and not for each scene.
         options = (BenchmarkOptions if task.test_views else ReadOptions)(views, **reading)
         notes: list[str] = []
         find = partial(list_scenes, splits=splits, scale=scale, options=options, note=notes.append)

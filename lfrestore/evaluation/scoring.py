@@ -92,8 +92,9 @@ def _score(
     seconds = time.perf_counter() - start
     if output.ndim == 2 and output.std() > 0 and torch.equal(output.cpu(), pair.target):
         raise ValueError("its disparity is this model's own estimate, saved earlier; put the true map in its place")
-    counted, is_flat, remarks = screen(pair.target, evaluated.protocol)
-    whole = evaluated.comparable(output, pair.target)
+    given = evaluated.task.given_views((pair.views.shape[0], pair.views.shape[1]))
+    counted, is_flat, remarks = screen(pair.target, evaluated.protocol, given)
+    whole = tuple(map(evaluated.inside_border, evaluated.comparable(output, pair.target)))
     chosen = whole if counted is None else tuple(views[counted][None] for views in whole)
     scores = {}
     for name, metric in metrics.items():

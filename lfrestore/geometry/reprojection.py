@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .corner_sweep import Cell
 
-HYPOTHESES = 3
+HYPOTHESES, LIKELIEST = 3, 1
 
 _FAR = 1e3  # Beyond any disparity.
 _OVERSAMPLING = 2

@@ -1,7 +1,7 @@
 """One call of a model: the order, exposure, colour and precision of what it gets, and of what it gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,7 @@ from ..ops import resize
 from ..ops.statistics import Place, placing_tile
 from ..ops.symmetry import tile_start
 from ..registry.spec import ModelSpec
-from ..tasks import Task, get_task
+from ..tasks import Task
 from ..utils.devices import autocast
 from .color import from_model, on_grid_of, to_model
 from .ensemble import mean_over_symmetries
@@ -23,7 +23,7 @@ class Runner:
     """Run a model on (U, V, C, H, W) `views`. It must be in eval mode on `device`, and `spec` must state its scale.
 
     The model sees the views put in `order`, evened out by `balance` and multiplied by `gain`. Its views come back in
-    the order and at the brightness given; a disparity map is for the views in `order`.
+    the order and at the brightness given. A disparity map, and the spec's `to_views`, are for the views in `order`.
     """
 
     views: Tensor
@@ -40,7 +40,7 @@ class Runner:
 
     @property
     def task(self) -> Task:
-        return get_task(self.spec.task)
+        return self.spec.get_task()
 
     @property
     def scale(self) -> int:
@@ -96,3 +96,10 @@ class Runner:
 
     def _exposed(self, views: Tensor) -> Tensor:
         return apply_gain(views, self.gain)
+
+
+def spec_in_order(spec: ModelSpec, order: ViewOrder) -> ModelSpec:
+    """Restate a caller's `to_views`, which is for the views as they were given, for the views in `order`."""
+    if spec.to_views is None or not spec.takes_to_views:
+        return spec
+    return replace(spec, to_views=order.grid(spec.to_views))

@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor, nn
 
+from ..geometry.view_order import ViewOrder
 from ..ops.chunks import limiting_pieces
 from ..ops.statistics import supplying_frame_means
 from ..ops.tensors import mirrored_indices
@@ -56,13 +57,17 @@ class TiledRunner(Runner):
             self._retry_with_half(
                 1, 1, "the frame, which it cannot cut", lambda _: self._fill_from_tiles(output, self.size)
             )
+        order = self.order or ViewOrder()
+        if (given := self.task.given_views(order.grid(self.views.shape[:2]))) is not None:
+            output[given[::-1] if order.transposed else given] = self.views
         return output
 
     def _fill_within_memory(self, output: Tensor, tile: int | None) -> None:
         # The system counts the output's pages only once they are written.
         room = available_bytes(self.device) - (0 if self.device.type == "cuda" else output.nbytes)
         grid = self.views.shape[0], self.views.shape[1]
-        grid = max(grid, self.task.output_grid(grid), key=math.prod)
+        if self.task.outputs_views:
+            grid = max(grid, (output.shape[0], output.shape[1]), key=math.prod)
         chosen = partial(choose_tile, grid, self.size, self.spec, self.scale, self.device, self.precision)
         wanted, (height, width) = ((tile, tile),) * 2 if tile else (chosen(sys.maxsize), chosen(room))
 

@@ -8,7 +8,7 @@ from .classical import Fusion, GrayWorld
 from .epifold import EPIFoldNet, EPIFoldReal
 from .geodiff import GeoDiffLF
 from .interpolation import Interpolation
-from .new_views import BlendViews, EPIFoldViews
+from .new_views import BlendViews, EPIFoldViews, WarpViews
 from .oacc import OACC
 from .oht import OHT
 from .plane_sweep import PlaneSweep
@@ -30,6 +30,7 @@ __all__ = [
     "Interpolation",
     "PlaneSweep",
     "SweepNet",
+    "WarpViews",
 ]
 
 WEIGHTLESS = (
@@ -42,6 +43,7 @@ WEIGHTLESS = (
     "sea_thru",
     "stretch",
     "unchanged",
+    "warp_views",
 )
 
 reserve_registered_names()

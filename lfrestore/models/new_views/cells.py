@@ -9,9 +9,13 @@ from torch import Tensor, nn
 from ...geometry.corner_sweep import CORNERS, Cell
 from ...tasks.base import Grid
 from ...tasks.new_views import NewViews, given_places
+from ...utils.memory import keep_freed_memory
 
 Renderer = Callable[[Tensor], Tensor]  # From (B, T, 2) positions in a cell to (B·T, C, H, W) views.
 
+DEFAULT_REACH = 32
+
+_LARGEST_REACH = 64
 _PIXELS_AT_ONCE = {"cpu": 2**15}
 
 
@@ -30,16 +34,25 @@ class CellModel(nn.Module):
         places = given_places(given, grid)
         output[:, *places] = x
         steps = places[0].step, places[1].step
-        at_once = max(1, _PIXELS_AT_ONCE.get(x.device.type, 2**21) // x[:, 0, 0, 0].numel())
-        for (row, column), new in _new_views_by_cell(given, grid, steps).items():
-            render = self.renderer(cell_at(x, row, column))
+        at_once = max(1, _PIXELS_AT_ONCE.get(x.device.type, 2**21) // x[0, 0, 0, 0].numel())
+        cells = _new_views_by_cell(given, grid, steps)
+        keep_freed_memory()
+        # One scene at a time, since each has its own range of disparity.
+        for scene, ((row, column), new) in itertools.product(range(len(x)), cells.items()):
+            render = self.renderer(cell_at(x[scene, None], row, column))
             positions = [(u / steps[0] - row, v / steps[1] - column) for u, v in new]
             for start in range(0, len(new), at_once):
-                some = torch.tensor(positions[start : start + at_once], device=x.device)
-                views = render(some.expand(len(x), -1, -1)).unflatten(0, (len(x), -1))
-                for (u, v), view in zip(new[start:], views.unbind(1), strict=False):
-                    output[:, u, v] = view
+                views = render(torch.tensor([positions[start : start + at_once]], device=x.device))
+                for (u, v), view in zip(new[start:], views, strict=False):
+                    output[scene, u, v] = view
         return output
+
+
+def checked_reach(reach: int) -> int:
+    """Return `reach`, or raise `ValueError`."""
+    if not isinstance(reach, int) or not 1 <= reach <= _LARGEST_REACH:
+        raise ValueError(f"reach must be a whole number of pixels from 1 to {_LARGEST_REACH}, got {reach!r}")
+    return reach
 
 
 def cell_at(x: Tensor, row: int, column: int) -> Cell:

@@ -4,10 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...geometry.cell_matching import occupied_planes
 from ...geometry.corner_sweep import PAIRS, Cell, CornerSweep, pair_differences
 from ...geometry.reprojection import HYPOTHESES, Reprojection, Warped
 from ...registry.models import register_model
-from .cells import CellModel, Renderer, cell_at
+from .cells import DEFAULT_REACH, CellModel, Renderer, cell_at, checked_reach
 from .unet import SIZE_MULTIPLE, UNet
 
 _CANDIDATES = 4 * HYPOTHESES
@@ -29,9 +30,9 @@ class EPIFoldViews(CellModel):
 
     free_arguments = ("reach",)
 
-    def __init__(self, reach: int = 24, width: int = 16, blend_width: int = 16) -> None:
+    def __init__(self, reach: int = DEFAULT_REACH, width: int = 16, blend_width: int = 16) -> None:
         super().__init__()
-        self.reach = reach
+        self.reach = checked_reach(reach)
         self.match = UNet(len(PAIRS) + 10, 4, width)
         self.rematch = UNet(len(PAIRS) + 18, 4, width)
         self.blend = UNet(2 * _CANDIDATES + 8, _CANDIDATES + 1, blend_width)
@@ -41,7 +42,7 @@ class EPIFoldViews(CellModel):
         size = cell.views.shape[3:]
         padding = (0, -size[1] % SIZE_MULTIPLE, 0, -size[0] % SIZE_MULTIPLE, 0, 0)
         cell = Cell(F.pad(cell.views, padding, "replicate"), cell.corners)
-        sweep = self._sweep(cell)
+        sweep = CornerSweep(cell.corners, occupied_planes(cell, self.reach))
         warp = Reprojection(cell, sweep.disparity(self._plane_logits(cell, sweep)[-1]))
         return lambda positions: self._blended(warp(positions))[..., : size[0], : size[1]]
 
@@ -51,7 +52,7 @@ class EPIFoldViews(CellModel):
         size = [length - length % SIZE_MULTIPLE for length in x.shape[4:]]
         cell = cell_at(x[..., : size[0], : size[1]], 0, 0)
         steps = [max(1, (m - 1) // max(1, n - 1)) for n, m in zip(x.shape[1:3], target.shape[1:3], strict=True)]
-        sweep = self._sweep(cell)
+        sweep = CornerSweep(cell.corners, torch.arange(-self.reach, self.reach + 1, device=x.device))
         logits = self._plane_logits(cell, sweep)
         disparity, terms = sweep.disparity(logits[-1]), {}
         if true_disparity and len({step for step, n in zip(steps, x.shape[1:3], strict=True) if n > 1}) == 1:
@@ -67,9 +68,6 @@ class EPIFoldViews(CellModel):
         border = min(_UNTRAINED_BORDER, min(size) // 4)
         errors = (output - wanted[..., : size[0], : size[1]])[..., border:-border, border:-border]
         return terms | {"views": (errors.square().mean((1, 2, 3)) + 1e-7).sqrt().mean()}
-
-    def _sweep(self, cell: Cell) -> CornerSweep:
-        return CornerSweep(cell.corners, torch.arange(-self.reach, self.reach + 1, device=cell.views.device))
 
     def _plane_logits(self, cell: Cell, sweep: CornerSweep) -> tuple[Tensor, Tensor]:
         """Score every plane along each view's rays, as (B, planes, 4, H, W): at first, and again with occlusions."""
