@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from . import data, degradations, evaluation, io, losses, metrics, models, ops, tasks, training, viz
     from .degradations import Degradation, degrade
     from .evaluation import evaluate
+    from .geometry.refocusing import focal_stack, refocus
     from .inference import OrientationWarning, restore, survey
     from .inference.exporting import export
     from .io import load, save
@@ -32,6 +33,7 @@ __all__ = [
     "evaluate",
     "evaluation",
     "export",
+    "focal_stack",
     "io",
     "list_models",
     "load",
@@ -40,6 +42,7 @@ __all__ = [
     "metrics",
     "models",
     "ops",
+    "refocus",
     "register_model",
     "register_task",
     "restore",
@@ -63,9 +66,11 @@ _HOMES = {
     "degrade": "degradations",
     "evaluate": "evaluation",
     "export": "inference.exporting",
+    "focal_stack": "geometry.refocusing",
     "list_models": "registry.listing",
     "load": "io",
     "load_model": "registry.models",
+    "refocus": "geometry.refocusing",
     "register_model": "registry.models",
     "register_task": "tasks",
     "restore": "inference",

@@ -258,7 +258,7 @@ def check_scale(values: Tensor, advice: str) -> None:
     """Refuse values on another scale than [0, 1], such as 0 to 255 or -1 to 1. Heavy noise and hot pixels pass."""
     count = values.numel()
     if count > _SAMPLE:  # A large prime step visits all views, channels and rows alike.
-        values = values[torch.unravel_index(torch.arange(_SAMPLE) * 2654435761 % count, values.shape)]
+        values = values.take(torch.arange(_SAMPLE, device=values.device) * 2654435761 % count)
     sample = values.detach().cpu().float()
     sample = sample[sample.isfinite() & (sample != 0)]  # Black is the same on every scale.
     if not len(sample):

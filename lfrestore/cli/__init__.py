@@ -12,13 +12,14 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import bench, demo, disparity, doctor, errors, files, models, restore, view
+from . import bench, demo, disparity, doctor, errors, files, models, refocus, restore, view
 from .options import with_flag_groups
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
     demo.demo,
     restore.restore,
+    refocus.refocus,
     disparity.disparity,
     bench.bench,
     models.train,

@@ -5,12 +5,10 @@ from typing import Any, Literal
 
 from PIL import Image
 
-from ..geometry.orientation import consistent_order, reorder_views
+from ..geometry.refocusing import focal_stack
 from ..lightfield import LightFieldLike, as_light_field
 from ..utils.paths import PathLike, as_path, atomic_file, check_writable
-from ..utils.progress import progress_bar
 from ..utils.suggest import unknown_name
-from .focus import focused, through_focus
 from .images import as_pixels
 
 _OPTIONS: dict[str, dict[str, Any]] = {".gif": {}, ".png": {}, ".webp": {"quality": 90}}
@@ -54,11 +52,7 @@ def animate(
     if motion == "orbit":
         frames = [source.data[place] for place in _orbit(*source.grid)]
     else:
-        source, frames = reorder_views(source, consistent_order(source)), []
-        with progress_bar("focusing", _FOCUS_STEPS, unit="frame") as bar:
-            for disparity in through_focus(source, _FOCUS_STEPS):
-                frames.append(focused(source, disparity, None))
-                bar.update()
+        frames = [photo.center for photo in focal_stack(source, _FOCUS_STEPS).values()]
         frames += frames[-2:0:-1]
     first, *rest = (Image.fromarray(as_pixels(frame)) for frame in frames)
     # Browsers slow a GIF's frames of under 20 ms down to 100.
