@@ -12,7 +12,7 @@ from .options import Device, Precision
 if TYPE_CHECKING:
     import torch
 
-    from ..ops.selfcheck.verdicts import Verdict
+    from ..ops.selfcheck.results import CheckResult
 
 _LIBRARIES = "torch", "triton", "numpy", "diffusers", "timm", "kornia", "h5py", "opencv-python-headless"
 _SAMPLE_MODEL = "oht_t"
@@ -26,7 +26,7 @@ def doctor(
 ) -> None:
     """Describe this machine, and check and time each kernel on it.
 
-    The verdicts replace those in the cache. With TRITON_INTERPRET=1, the kernels are checked on the CPU.
+    The results replace those in the cache. With TRITON_INTERPRET=1, the kernels are checked on the CPU.
 
     Example: lfrestore doctor --json report.json
     """
@@ -34,7 +34,7 @@ def doctor(
 
     from .. import create_model
     from ..ops.dispatch import INTERPRETED, obstacle
-    from ..ops.selfcheck import cache, verdicts
+    from ..ops.selfcheck import cache, results
     from ..ops.selfcheck.workloads import WORKLOADS
     from ..registry.precision import precision_for
     from ..utils.devices import choose_device, choose_precision
@@ -58,12 +58,12 @@ def doctor(
     reason = obstacle(chosen, dtype)
     print(f"Kernels in {checked}{', interpreted' * INTERPRETED}" + (f", not checked: {reason}" if reason else ":"))
     if not (reason or kernel):
-        cache.clear(chosen)  # Verdicts in other types are made again when they are needed.
+        cache.clear(chosen)  # Results in other types are made again when they are needed.
     rows = []
     for name in kernel or WORKLOADS:
-        check = verdicts.Check(name, chosen, dtype)
-        verdict = verdicts.Verdict(None, problem=reason) if reason else verdicts.renew(check)
-        rows.append(_row(name, verdict, usable=not INTERPRETED))
+        check = results.Check(name, chosen, dtype)
+        result = results.CheckResult(None, problem=reason) if reason else results.renew(check)
+        rows.append(_row(name, result, usable=not INTERPRETED))
         if not reason:
             print(f"  {name:<24}{_summary(rows[-1])}", flush=True)
     if json_file is not None:
@@ -89,11 +89,11 @@ def _machine(device: "torch.device") -> dict[str, Any]:
     return {"hardware": hardware, "system": platform.platform(), "versions": versions}
 
 
-def _row(name: str, verdict: "Verdict", usable: bool) -> dict[str, Any]:
-    row: dict[str, Any] = {"name": name, "correct": verdict.correct, "error": verdict.error, "problem": verdict.problem}
-    row |= {"speedup": verdict.inference[1] if verdict.correct else None, "used": False}
-    for mode, speedups in (("inference", verdict.inference), ("training", verdict.training)) if verdict.correct else ():
-        least = verdict.least_size(mode == "training") if usable else None
+def _row(name: str, result: "CheckResult", usable: bool) -> dict[str, Any]:
+    row: dict[str, Any] = {"name": name, "correct": result.correct, "error": result.error, "problem": result.problem}
+    row |= {"speedup": result.inference[1] if result.correct else None, "used": False}
+    for mode, speedups in (("inference", result.inference), ("training", result.training)) if result.correct else ():
+        least = result.least_size(mode == "training") if usable else None
         row[mode] = {"small": speedups[0], "large": speedups[1], "used_from_values": least}
         row["used"] |= least is not None
     return row

@@ -66,34 +66,34 @@ class Camera(Degradation):
         captured = self.compress(self.sense(exposure.blurred, random), random)
         return (captured if views.shape[3] == 3 else captured.mean(3, keepdim=True)).to(views.dtype)
 
-    def expose(self, views: Tensor, dice: BatchRandom) -> Exposure:
+    def expose(self, views: Tensor, random: BatchRandom) -> Exposure:
         """Apply the lens."""
-        rim = rim_distance(dice, (views.shape[1], views.shape[2]))
-        has_rim = dice.chance(self.vignetting, 1, 1)
-        gain = torch.where(has_rim[..., None], vignetting(dice, rim, views.shape[3]), 1)
+        rim = rim_distance(random, (views.shape[1], views.shape[2]))
+        has_rim = random.chance(self.vignetting, 1, 1)
+        gain = torch.where(has_rim[..., None], vignetting(random, rim, views.shape[3]), 1)
         sharp = (views * gain[..., None, None]).clamp_(max=1)
-        sigma = dice.uniform(*self.blur, 1, 1, 1).clamp(min=0)
-        astigmatism = dice.chance(0.3, 1, 1, 1)
+        sigma = random.uniform(*self.blur, 1, 1, 1).clamp(min=0)
+        astigmatism = random.chance(0.3, 1, 1, 1)
         widening = (
-            1 + astigmatism * dice.uniform(-0.4, 0.1, 1, 1, 2) + 0.2 * (has_rim * rim.clamp(max=1) ** 2)[..., None]
+            1 + astigmatism * random.uniform(-0.4, 0.1, 1, 1, 2) + 0.2 * (has_rim * rim.clamp(max=1) ** 2)[..., None]
         )
         blurred = blur_and_downsample(
             sharp, sigma * widening * self.scale, self.blur[1] * _WIDEST * self.scale, self.scale
         )
-        diagonal = (astigmatism * sigma.square()).flatten() * dice.uniform(-0.4, 0.4)
+        diagonal = (astigmatism * sigma.square()).flatten() * random.uniform(-0.4, 0.4)
         return Exposure(sharp, smear_diagonally(blurred, diagonal.clamp(-0.5, 0.5)))
 
-    def sense(self, views: Tensor, dice: BatchRandom) -> Tensor:
+    def sense(self, views: Tensor, random: BatchRandom) -> Tensor:
         """Apply the sensor and its decoder to RGB `views`."""
-        defects = self.defects * dice.log_uniform(0.01, 1) * dice.chance(0.5)
-        return sensor_noise(views, dice, dice.log_uniform(*self.noise) / 255, defects)
+        defects = self.defects * random.log_uniform(0.01, 1) * random.chance(0.5)
+        return sensor_noise(views, random, random.log_uniform(*self.noise) / 255, defects)
 
-    def compress(self, views: Tensor, dice: BatchRandom) -> Tensor:
+    def compress(self, views: Tensor, random: BatchRandom) -> Tensor:
         """Pass some scenes of RGB `views` through JPEG."""
         from kornia.enhance import jpeg_codec_differentiable  # Takes a second to import.
 
-        quality = dice.uniform(50, 98, 1).expand(-1, views.shape[1] * views.shape[2])
-        chosen = dice.chance(self.jpeg).nonzero()[:, 0]
+        quality = random.uniform(50, 98, 1).expand(-1, views.shape[1] * views.shape[2])
+        chosen = random.chance(self.jpeg).nonzero()[:, 0]
         if len(chosen) == 0:
             return views
         compressed = jpeg_codec_differentiable(views[chosen].flatten(0, 2).clamp(0, 1), quality[chosen].flatten())

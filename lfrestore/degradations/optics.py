@@ -11,21 +11,21 @@ from ..ops.tensors import mirrored_indices
 from ..utils.random import BatchRandom
 
 
-def rim_distance(dice: BatchRandom, grid: tuple[int, int]) -> Tensor:
+def rim_distance(random: BatchRandom, grid: tuple[int, int]) -> Tensor:
     """Draw an aperture for each scene, and give each view's (B, U, V) distance from its middle: 1 at the rim."""
-    radius = dice.log_uniform(0.45, 1.4, 1, 1) * max(grid)
-    rows, columns = (torch.arange(count, device=dice.device) - (count - 1) / 2 for count in grid)
+    radius = random.log_uniform(0.45, 1.4, 1, 1) * max(grid)
+    rows, columns = (torch.arange(count, device=random.device) - (count - 1) / 2 for count in grid)
     # The grid may be a part of a larger one, and so off centre.
-    down, across = (dice.uniform(-0.8, 0.8, 2, 1, 1) ** 3).unbind(1)
+    down, across = (random.uniform(-0.8, 0.8, 2, 1, 1) ** 3).unbind(1)
     return torch.hypot(rows[:, None] / radius - down, columns / radius - across)
 
 
-def vignetting(dice: BatchRandom, rim: Tensor, colors: int) -> Tensor:
+def vignetting(random: BatchRandom, rim: Tensor, colors: int) -> Tensor:
     """Draw (B, U, V, C) gains, which darken and tint views towards the `rim`, and differ a little between views."""
-    falloff = (1 + rim ** dice.uniform(3, 14, 1, 1)) ** -0.8
-    tint = 0.08 * dice.normal(1, 1, colors) * rim[..., None].clamp(max=1.2) ** 3
-    uneven = dice.normal(*rim.shape[1:], 1) + 0.4 * dice.normal(*rim.shape[1:], colors)
-    return falloff[..., None] * (tint + uneven * dice.uniform(0, 0.2, 1, 1, 1) ** 2).exp()
+    falloff = (1 + rim ** random.uniform(3, 14, 1, 1)) ** -0.8
+    tint = 0.08 * random.normal(1, 1, colors) * rim[..., None].clamp(max=1.2) ** 3
+    uneven = random.normal(*rim.shape[1:], 1) + 0.4 * random.normal(*rim.shape[1:], colors)
+    return falloff[..., None] * (tint + uneven * random.uniform(0, 0.2, 1, 1, 1) ** 2).exp()
 
 
 def blur_and_downsample(views: Tensor, sigma: Tensor, largest: float, scale: int) -> Tensor:

@@ -10,38 +10,38 @@ _AXES = (1, 2, 4, 5)
 _MID_GREY = 0.218  # In linear light.
 
 
-def sensor_noise(views: Tensor, dice: BatchRandom, level: Tensor, defects: Tensor) -> Tensor:
+def sensor_noise(views: Tensor, random: BatchRandom, level: Tensor, defects: Tensor) -> Tensor:
     """Add shot and read noise in linear light, and hot and dead pixels, as they are after demosaicing and resampling.
 
     `views` is (B, U, V, 3, H, W). For each scene, `level` is the noise's standard deviation at mid grey, and `defects`
     the share of the sensor's pixels that are hot or dead.
     """
     each = (1,) * 5
-    gamma = dice.uniform(1.6, 2.4, *each)
+    gamma = random.uniform(1.6, 2.4, *each)
     linear = views.clamp(min=0) ** gamma
     # Behind lenslets, the sensor's neighbouring pixels belong to neighbouring views. In an array, to one view.
-    lenslets = dice.chance(0.7, *each)
-    white, rank, strength, *phases = dice.noise_like(views[:, :, :, :1].expand(-1, -1, -1, 5, -1, -1)).split(1, 3)
+    lenslets = random.chance(0.7, *each)
+    white, rank, strength, *phases = random.noise_like(views[:, :, :, :1].expand(-1, -1, -1, 5, -1, -1)).split(1, 3)
     rank, defects = torch.special.ndtr(rank), defects.view(-1, *each)
     hot = (rank < defects) * (strength - 2.6).exp() - (rank > 1 - defects / 8) * linear.mean(3, keepdim=True)
 
     bayer = _bayer_mask(lenslets, phases[0][:, :1, :1] > 0, phases[1][:, :1, :1] > 0, views.shape)
     demosaic = [0.5 * lenslets] * 2 + [0.5 * ~lenslets] * 2
     # Hexagonal lenslets are resampled along rows, which are columns when the camera is held upright.
-    upright = dice.chance(0.25, *each)
-    along, between = dice.uniform(-0.05, 0.35, *each).clamp(min=0), dice.uniform(-0.2, 0.2, *each).clamp(min=0)
-    resample = [dice.uniform(-0.2, 0.35, *each) * lenslets] * 2
+    upright = random.chance(0.25, *each)
+    along, between = random.uniform(-0.05, 0.35, *each).clamp(min=0), random.uniform(-0.2, 0.2, *each).clamp(min=0)
+    resample = [random.uniform(-0.2, 0.35, *each) * lenslets] * 2
     resample += [torch.where(upright, along, between), torch.where(upright, between, along)]
     # Demosaicing shares detail between the colours, and decoders often remove colour noise.
-    grey = dice.uniform(0, 1, *each)
-    balance = (0.2 * dice.normal(1, 1, 3, 1, 1)).exp()
+    grey = random.uniform(0, 1, *each)
+    balance = (0.2 * random.normal(1, 1, 3, 1, 1)).exp()
     noise, hot = (_spread(_spread(raw * bayer, demosaic).lerp(raw, grey), resample) * balance for raw in (white, hot))
 
-    read = dice.log_uniform(0.003, 0.3, *each)
+    read = random.log_uniform(0.003, 0.3, *each)
     deviation = level.view(-1, *each) * (read + (1 - read) * linear / _MID_GREY).sqrt()
     noise = noise / noise.square().mean((1, 2, 3, 4, 5), keepdim=True).sqrt()
     noisy = (linear + noise * deviation + hot).clamp(0, 1) ** (1 / gamma)
-    jag = dice.uniform(-0.3, 0.3, *each) * dice.chance(0.4, *each) * lenslets
+    jag = random.uniform(-0.3, 0.3, *each) * random.chance(0.4, *each) * lenslets
     return _jagged(_jagged(noisy, jag * ~upright).mT, jag * upright).mT.clamp(0, 1)
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .selfcheck import verdicts
+from .selfcheck import results
 from .tensors import untraced
 
 Backend = Literal["auto", "torch", "triton"]
@@ -114,7 +114,7 @@ def _least_size(name: str, device: torch.device, dtype: torch.dtype, training: b
     # Some kernels sum with atomics, and a choice that rests on timings need not repeat either.
     if _needs_definition() or torch.are_deterministic_algorithms_enabled() or obstacle(device, dtype):
         return None
-    return verdicts.verdict_on(verdicts.Check.now(name, device, dtype)).least_size(training)
+    return results.result_of(results.Check.now(name, device, dtype)).least_size(training)
 
 
 def with_higher_derivatives(y: Tensor, op: Callable[..., Tensor], *inputs: Tensor | None) -> Tensor:

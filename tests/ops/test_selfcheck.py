@@ -16,8 +16,8 @@ from torch.profiler import ProfilerActivity, profile
 from lfrestore import ops
 from lfrestore.cli import main
 from lfrestore.ops import dispatch
-from lfrestore.ops.selfcheck import cache, compare, verdicts
-from lfrestore.ops.selfcheck.verdicts import Check, Verdict
+from lfrestore.ops.selfcheck import cache, compare, results
+from lfrestore.ops.selfcheck.results import Check, CheckResult
 from lfrestore.ops.selfcheck.workloads import WORKLOADS, Setting, relative_error
 from lfrestore.utils.tf32 import exact_float32
 
@@ -26,14 +26,14 @@ from faulty_kernel import break_kernel
 
 DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 WARP = Check.now("warp_to_center", DEVICE, torch.float32)
-FAST = Verdict(True, 1e-7, (2.0, 2.0), (2.0, 2.0), 1000)
+FAST = CheckResult(True, 1e-7, (2.0, 2.0), (2.0, 2.0), 1000)
 
 
 @pytest.fixture(autouse=True)
 def _new_machine(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(dispatch, "_CHECKED_DEVICES", (DEVICE.type,))
-    monkeypatch.setattr(verdicts, "_known", {})
+    monkeypatch.setattr(results, "_known", {})
     torch.compiler.reset()
 
 
@@ -41,12 +41,12 @@ def _new_machine(monkeypatch, tmp_path):
 def checks(monkeypatch):
     """The checks that are made. Each finds its kernel right and fast, with no child process."""
     made = []
-    monkeypatch.setattr(verdicts, "_checked_in_a_child", lambda check: made.append(check) or FAST)
+    monkeypatch.setattr(results, "_checked_in_a_child", lambda check: made.append(check) or FAST)
     return made
 
 
 def child_with(fault, monkeypatch):
-    monkeypatch.setattr(verdicts, "_CHILD", [str(Path(__file__).with_name("faulty_kernel.py")), fault])
+    monkeypatch.setattr(results, "_CHILD", [str(Path(__file__).with_name("faulty_kernel.py")), fault])
 
 
 def operands(width=5):
@@ -70,19 +70,19 @@ def assert_definition_is_used():
 def test_a_right_and_fast_kernel_is_used(monkeypatch):
     child_with("none", monkeypatch)
     assert kernel_runs(ops.warp_to_center, *operands())
-    assert 0 < verdicts.verdict_on(WARP).error < 1e-5
+    assert 0 < results.result_of(WARP).error < 1e-5
 
 
 @pytest.mark.parametrize(("fault", "words"), [("wrong", "off by 0.01"), ("crashes", "crashed"), ("hangs", "finish")])
 def test_a_failing_kernel_is_passed_over_and_reported_once(fault, words, monkeypatch):
     child_with(fault, monkeypatch)
     if fault == "hangs":
-        monkeypatch.setattr(verdicts, "TIME_LIMIT", 6)
+        monkeypatch.setattr(results, "TIME_LIMIT", 6)
     with pytest.warns(UserWarning, match=f"warp_to_center kernel failed.*{words}") as said:
         assert_definition_is_used()
     assert sum("kernel failed" in str(warning.message) for warning in said) == 1
-    verdicts._known.clear()
-    monkeypatch.delattr(verdicts, "_checked_in_a_child")
+    results._known.clear()
+    monkeypatch.delattr(results, "_checked_in_a_child")
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*kernel failed")
         assert_definition_is_used()
@@ -103,15 +103,15 @@ def test_a_failing_kernel_is_passed_over_and_reported_once(fault, words, monkeyp
 def test_other_faults_are_passed_over(fault, correct, monkeypatch):
     with monkeypatch.context() as patch:
         break_kernel(fault, patch.setattr)
-        verdict = Verdict.from_json(compare.judge(WARP).to_json())
-    assert verdict.correct is correct
-    monkeypatch.setattr(verdicts, "_checked_in_a_child", lambda _: verdict)
+        result = CheckResult.from_json(compare.run_check(WARP).to_json())
+    assert result.correct is correct
+    monkeypatch.setattr(results, "_checked_in_a_child", lambda _: result)
     assert_definition_is_used()
     assert bool(cache.read(DEVICE, WARP.label)) == (correct is not None)  # A full GPU may be free next time.
 
 
 def test_size_and_gradients_decide_apart():
-    verdicts._known[WARP] = Verdict(True, 0.0, (1.0, 3.0), (2.0, 1.05), middle=1000)
+    results._known[WARP] = CheckResult(True, 0.0, (1.0, 3.0), (2.0, 1.05), middle=1000)
     with torch.no_grad():
         assert [kernel_runs(ops.warp_to_center, *operands(width)) for width in (5, 50)] == [False, True]
     assert not kernel_runs(ops.warp_to_center, *operands(50))
@@ -121,12 +121,12 @@ def test_size_and_gradients_decide_apart():
 
 def test_the_cache_spares_later_processes_the_check(checks, monkeypatch):
     for dtype in (torch.float32, torch.float16, torch.float32):
-        verdicts._known.clear()
+        results._known.clear()
         assert kernel_runs(ops.warp_to_center, *(x.to(dtype) for x in operands()))
     assert [check.dtype for check in checks] == [torch.float32, torch.float16]
     monkeypatch.setattr(torch, "__version__", "99")
     monkeypatch.setattr(cache, "fingerprint", cache.fingerprint.__wrapped__)
-    assert verdicts._cached(WARP) is None
+    assert results._cached(WARP) is None
 
 
 @pytest.mark.parametrize(
@@ -134,9 +134,9 @@ def test_the_cache_spares_later_processes_the_check(checks, monkeypatch):
     [b"", b"\xff\x00", b"[]", b"null", FAST.to_json()[:40].encode(), FAST.to_json().replace("true", '"no"').encode()],
 )
 def test_a_damaged_cache_is_renewed(damage, checks):
-    verdicts.renew(WARP)
+    results.renew(WARP)
     next(cache.folder().rglob("*.json")).write_bytes(damage)
-    assert verdicts.verdict_on(WARP) == verdicts._cached(WARP) == FAST
+    assert results.result_of(WARP) == results._cached(WARP) == FAST
     assert len(checks) == 2
 
 
@@ -148,21 +148,21 @@ def test_a_cache_that_cannot_be_written_costs_one_check_a_process(checks, tmp_pa
 
 def test_of_those_who_start_together_one_makes_the_check(checks):
     with ThreadPoolExecutor(4) as pool:  # Below the lock between threads, so only the lock file holds them.
-        assert set(pool.map(verdicts._first_verdict, [WARP] * 8)) == {FAST}
+        assert set(pool.map(results._first_result, [WARP] * 8)) == {FAST}
     assert checks == [WARP]
 
 
 def test_ranks_follow_the_first_unless_their_own_kernel_is_wrong():
     torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
     try:
-        own = [FAST, Verdict(True, 0.0, (0.5, 0.5), (0.5, 0.5)), Verdict(False)]
-        assert [verdicts._shared_by_ranks(WARP, verdict) for verdict in own] == [FAST, FAST, Verdict(False)]
+        own = [FAST, CheckResult(True, 0.0, (0.5, 0.5), (0.5, 0.5)), CheckResult(False)]
+        assert [results._shared_by_ranks(WARP, result) for result in own] == [FAST, FAST, CheckResult(False)]
     finally:
         torch.distributed.destroy_process_group()
 
 
 def test_the_choice_breaks_no_graph(checks):
-    verdicts._known[WARP._replace(name="occlusion_maps")] = Verdict(False)
+    results._known[WARP._replace(name="occlusion_maps")] = CheckResult(False)
     graphs = []
 
     def both(x, disparity):
@@ -217,9 +217,9 @@ def test_a_kernels_output_can_be_changed_in_place():
 def test_a_script_with_no_main_guard_runs_once(tmp_path):
     (tmp_path / "script.py").write_text(f"""
 import torch
-from lfrestore.ops.selfcheck.verdicts import Check, verdict_on
+from lfrestore.ops.selfcheck.results import Check, result_of
 open("runs", "a").write("once")
-print(verdict_on(Check("occlusion_maps", torch.device("{DEVICE}"), torch.float16)).correct)
+print(result_of(Check("occlusion_maps", torch.device("{DEVICE}"), torch.float16)).correct)
 """)
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     assert subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, env=environment).strip() == b"True"
@@ -228,9 +228,9 @@ print(verdict_on(Check("occlusion_maps", torch.device("{DEVICE}"), torch.float16
 
 def test_doctor_reports_every_kernel_and_renews_the_cache(monkeypatch, tmp_path, capsys):
     def judged(check):
-        return Verdict(False, 0.5, problem="its values are off") if check.name == "reconstruct" else FAST
+        return CheckResult(False, 0.5, problem="its values are off") if check.name == "reconstruct" else FAST
 
-    monkeypatch.setattr(verdicts, "_checked_in_a_child", judged)
+    monkeypatch.setattr(results, "_checked_in_a_child", judged)
     cache.write(DEVICE, "stale", FAST.to_json())
     with pytest.raises(SystemExit, match="0"):
         main(["doctor", "--json", str(tmp_path / "report.json")])

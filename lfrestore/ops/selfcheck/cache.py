@@ -1,4 +1,4 @@
-"""Verdicts in the user's cache folder, one small file each. A cache that cannot be read or written counts as empty."""
+"""Results in the user's cache folder, one small file each. A cache that cannot be read or written counts as empty."""
 
 import functools
 import hashlib
@@ -30,7 +30,7 @@ def driver() -> str:
 
 @functools.cache
 def fingerprint(device: torch.device) -> str:
-    """Hash what a verdict depends on: the GPU, its driver, torch, Triton, and the ops' source."""
+    """Hash what a check's result depends on: the GPU, its driver, torch, Triton, and the ops' source."""
     facts: list[object] = [torch.__version__, os.environ.get("TRITON_INTERPRET") == "1"]
     if device.type == "cuda":
         gpu = torch.cuda.get_device_properties(device)

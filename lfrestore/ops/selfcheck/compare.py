@@ -1,4 +1,4 @@
-"""The child process of a check: it compares one kernel with its plain definition, times both, and prints a verdict."""
+"""The child process of a check: it compares one kernel with its plain definition, times both, and prints a result."""
 
 import faulthandler
 import json
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...utils.memory import is_out_of_memory
 from ..dispatch import INTERPRETED, Backend, backend
-from .verdicts import TIME_LIMIT, Check, Verdict
+from .results import TIME_LIMIT, Check, CheckResult
 from .workloads import WORKLOADS, Setting, Workload, relative_error
 
 _TOLERANCES = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 2e-2}
@@ -29,7 +29,7 @@ class _WrongResult(Exception):
         self.error = error
 
 
-def judge(check: Check) -> Verdict:
+def run_check(check: Check) -> CheckResult:
     """Compare a kernel with its definition at odd sizes and strides, and then time both at two sizes."""
     make, base = WORKLOADS[check.name], Setting(check.device, check.dtype)
     tf32 = check.tf32_convolutions or check.tf32_matmuls
@@ -42,11 +42,11 @@ def judge(check: Check) -> Verdict:
         small, large = (_speedups(make(size), python_counts=size is sizes[0]) for size in sizes)
         middle = math.isqrt(math.prod(make(size).inputs[0].numel() for size in sizes))
     except _WrongResult as wrong:
-        return Verdict(False, wrong.error if math.isfinite(wrong.error) else None, problem=str(wrong))
+        return CheckResult(False, wrong.error if math.isfinite(wrong.error) else None, problem=str(wrong))
     except Exception as failure:
         words = " ".join(str(failure).split())[-300:]
-        return Verdict(None if is_out_of_memory(failure) else False, problem=f"{type(failure).__name__}: {words}")
-    return Verdict(True, error, (small[0], large[0]), (small[1], large[1]), middle)
+        return CheckResult(None if is_out_of_memory(failure) else False, problem=f"{type(failure).__name__}: {words}")
+    return CheckResult(True, error, (small[0], large[0]), (small[1], large[1]), middle)
 
 
 def _scattered(workload: Workload) -> Workload:
@@ -120,8 +120,8 @@ def main() -> None:
     if check.device.type == "cuda":
         torch.cuda.set_device(check.device.index or 0)
     torch.zeros(1, device=check.device)  # A GPU that refuses a second process is no kernel's fault.
-    print(Verdict(False, problem="it crashed").to_json(), flush=True)
-    print(f"\n{judge(check).to_json()}", flush=True)
+    print(CheckResult(False, problem="it crashed").to_json(), flush=True)
+    print(f"\n{run_check(check).to_json()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Getting a kernel's verdict: from this process, the user's cache, or a check in a child process."""
+"""Getting the result of a kernel's check: from this process, the user's cache, or a check in a child process."""
 
 import dataclasses
 import json
@@ -45,7 +45,7 @@ class Check(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Verdict:
+class CheckResult:
     """What a check found.
 
     Attributes:
@@ -76,7 +76,7 @@ class Verdict:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self | None:
-        """Read a verdict, or return None if the text is not one."""
+        """Read a result, or return None if the text is not one."""
         try:
             given = json.loads(text)
             inference, training = ((float(a), float(b)) for a, b in (given["inference"], given["training"]))
@@ -87,54 +87,54 @@ class Verdict:
             return None
 
 
-_known: dict[Check, Verdict] = {}
+_known: dict[Check, CheckResult] = {}
 _lock = threading.Lock()
 
 
-def verdict_on(check: Check) -> Verdict:
-    """Return the verdict that this process goes by, making the check if this machine has not."""
+def result_of(check: Check) -> CheckResult:
+    """Return the result that this process goes by, making the check if this machine has not."""
     if check not in _known:
         with _lock:
             if check not in _known:
-                _known[check] = _shared_by_ranks(check, _cached(check) or _first_verdict(check))
+                _known[check] = _shared_by_ranks(check, _cached(check) or _first_result(check))
     return _known[check]
 
 
-def renew(check: Check) -> Verdict:
-    """Make the check, whatever the cache holds, and store its verdict."""
+def renew(check: Check) -> CheckResult:
+    """Make the check, whatever the cache holds, and store its result."""
     with cache.taking_turns(4 * TIME_LIMIT):
         return _checked_and_stored(check)
 
 
-def _cached(check: Check) -> Verdict | None:
-    return Verdict.from_json(cache.read(check.device, check.label))
+def _cached(check: Check) -> CheckResult | None:
+    return CheckResult.from_json(cache.read(check.device, check.label))
 
 
-def _first_verdict(check: Check) -> Verdict:
+def _first_result(check: Check) -> CheckResult:
     from ...utils.progress import progress_bar
 
     label = f"Checking the {check.name} kernel, once for this machine"
     with progress_bar(label, 1, bar_format="{desc}: {elapsed}"), cache.taking_turns(4 * TIME_LIMIT):
-        if verdict := _cached(check):  # Another process made the check while this one waited.
-            return verdict
-        verdict = _checked_and_stored(check)
-    if verdict.correct is False:
+        if result := _cached(check):  # Another process made the check while this one waited.
+            return result
+        result = _checked_and_stored(check)
+    if result.correct is False:
         warnings.warn(
-            f"the {check.name} kernel failed its check on this machine: {verdict.problem}. Its plain definition is "
+            f"the {check.name} kernel failed its check on this machine: {result.problem}. Its plain definition is "
             "used, so results are right. Please report this with the output of `lfrestore doctor`",
             stacklevel=1,
         )
-    return verdict
+    return result
 
 
-def _checked_and_stored(check: Check) -> Verdict:
-    verdict = _checked_in_a_child(check)
-    if verdict.correct is not None:
-        cache.write(check.device, check.label, verdict.to_json())
-    return verdict
+def _checked_and_stored(check: Check) -> CheckResult:
+    result = _checked_in_a_child(check)
+    if result.correct is not None:
+        cache.write(check.device, check.label, result.to_json())
+    return result
 
 
-def _checked_in_a_child(check: Check) -> Verdict:
+def _checked_in_a_child(check: Check) -> CheckResult:
     """Run a check in a new interpreter. `multiprocessing` would inherit CUDA's context or rerun the user's script."""
     request = json.dumps([check.name, str(check.device), str(check.dtype).removeprefix("torch."), *check[3:]])
     # The child must import this very package, however this process found it.
@@ -150,21 +150,21 @@ def _checked_in_a_child(check: Check) -> Verdict:
             timeout=TIME_LIMIT,
         )
     except subprocess.TimeoutExpired:
-        return Verdict(False, problem=f"it did not finish in {TIME_LIMIT} s")
+        return CheckResult(False, problem=f"it did not finish in {TIME_LIMIT} s")
     except OSError as error:
-        return Verdict(None, problem=f"no child process could be started: {error}")
-    # Once it has started, the child prints a verdict that stands if it prints no other.
-    verdict = next(filter(None, map(Verdict.from_json, reversed(done.stdout.splitlines()))), None)
-    if verdict is None:
+        return CheckResult(None, problem=f"no child process could be started: {error}")
+    # Once it has started, the child prints a result that stands if it prints no other.
+    result = next(filter(None, map(CheckResult.from_json, reversed(done.stdout.splitlines()))), None)
+    if result is None:
         last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return Verdict(None, problem=f"the check could not start: {last_words}")
-    return verdict
+        return CheckResult(None, problem=f"the check could not start: {last_words}")
+    return result
 
 
-def _shared_by_ranks(check: Check, own: Verdict) -> Verdict:
-    """Go by the first rank's verdict. A collective would hang on an op that only some ranks run, as in validation."""
+def _shared_by_ranks(check: Check, own: CheckResult) -> CheckResult:
+    """Go by the first rank's result. A collective would hang on an op that only some ranks run, as in validation."""
     if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
         return own
     store = torch.distributed.distributed_c10d._get_default_store()
-    first = Verdict.from_json(store.compare_set(f"lfrestore/{check.label}", "", own.to_json()))
+    first = CheckResult.from_json(store.compare_set(f"lfrestore/{check.label}", "", own.to_json()))
     return first if first is not None and own.correct else own
