@@ -31,6 +31,8 @@ _VALIDATIONS = 10
 _BAR_LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
 # A run has diverged if its error ends this many times its first or its least, and this much more.
 _TIMES_FIRST, _TIMES_LEAST, _MARGIN = 2, 4, 0.02
+# A trial of a few steps has no time to warm up, and its first steps at the full rate often raise the error a little.
+_TRIAL_MARGIN = 0.25
 
 
 class _Candidate(NamedTuple):
@@ -113,9 +115,10 @@ class Loop:
         if not self.progress.fits:
             return
         first, least, (error, loss) = self.progress.fits[0], min(self.progress.fits), self.progress.fits[-1]
+        margin = _TRIAL_MARGIN if self.progress.steps < self.recipe.warm_up else _MARGIN
         for times, (earlier_error, earlier_loss) in ((_TIMES_FIRST, first), (_TIMES_LEAST, least)):
             # A perceptual loss may rightly fall while the error rises.
-            if error > times * earlier_error + _MARGIN and not loss <= earlier_loss:
+            if error > times * earlier_error + margin and not loss <= earlier_loss:
                 raise FloatingPointError(
                     f"the run diverged: its mean error rose from {earlier_error:.3g} to {error:.3g}. "
                     f"{self.folder.best} has its best weights; start again with a lower learning_rate"

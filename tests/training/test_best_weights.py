@@ -98,6 +98,13 @@ def test_a_run_that_diverged_fails_each_time_and_keeps_its_best(capsys, validati
     assert gain("best") == 1
 
 
+def test_a_trial_within_its_warm_up_may_end_a_little_worse():
+    settings = {"data": "1.01", "steps": 1, "schedule": "constant", "learning_rate": 0.2}
+    train(**settings)
+    with pytest.raises(FloatingPointError, match="diverged"):
+        train(warm_up=1, overwrite=True, **settings)
+
+
 def test_a_checkpoint_with_no_loss_settings_and_no_newer_keys_resumes():
     for folder in ("1", "2"):
         lfr.save(lfr.load(f"{folder}/a.npy"), f"sets{folder}/test/a.npy")
