@@ -234,9 +234,16 @@ def _as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+class _Loader(yaml.SafeLoader):
+    """Read 1e-4 as a number, as YAML 1.2 does. PyYAML would hand it to a model or a degradation as text."""
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^-?\d+[eE]-\d+$"), "-0123456789")
+
+
 def _parsed(text: str | bytes, source: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
         raise ValueError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from None
 
