@@ -12,7 +12,7 @@ if __name__ == "__main__":
     folder, epochs = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 10
     device = "cuda" if torch.cuda.is_available() else "cpu"
     dataset = lfr.data.PatchDataset(folder, patch=16, degradation=Downsample(2))
-    loader = torch.utils.data.DataLoader(dataset, batch_size=4, num_workers=2)
+    loader = torch.utils.data.DataLoader(dataset, batch_size=4, num_workers=2, persistent_workers=True)
     model = MyNet(scale=2).to(device)
     optimizer = torch.optim.Adam(model.parameters(), lr=5e-4)
     for epoch in range(epochs):

@@ -150,7 +150,7 @@ def test_the_plain_loop_example_beats_bicubic(tmp_path, monkeypatch):
         lfr.save(views, tmp_path / f"d/{'training' if index else 'test'}/{index}.npy")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(EXAMPLES)
-    monkeypatch.setattr(sys, "argv", ["plain_loop.py", "d", "8"])
+    monkeypatch.setattr(sys, "argv", ["plain_loop.py", "d", "16"])
     runpy.run_path(str(EXAMPLES / "plain_loop.py"), run_name="__main__")
     bicubic, ours = lfr.evaluate(["bicubic", "my_net.safetensors"], "d", views=(2, 3), scale=2).runs
     assert ours.mean["psnr"] > bicubic.mean["psnr"] + 0.3

@@ -102,7 +102,7 @@ def test_a_users_task_trains_and_is_scored(tmp_path, scenes):
     )
     lfr.register_model("gain", "brightening")(lambda: ops.PlaneConv(3, 3, kernel_size=1))
     lfr.save(scenes.views[0], tmp_path / "d/a.h5")
-    settings = {"patch": 8, "textures": 1, "grids": {"1x2": 1}, "optimizer": "adam", "learning_rate": 0.2}
+    settings = {"patch": 8, "textures": 1, "pool": 32, "grids": {"1x2": 1}, "optimizer": "adam", "learning_rate": 0.2}
     model = lfr.train("gain", out=tmp_path / "run", steps=160, validation=tmp_path / "d", **settings)
     assert lfr.evaluate(model, tmp_path / "d").runs[0].mean["error"] < 0.05
 
