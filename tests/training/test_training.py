@@ -9,7 +9,7 @@ from lfrestore.training import load_recipe, validation
 from lfrestore.training.recipe import SHIPPED_RECIPES
 from lfrestore.weights import read_record
 
-SMALL = {"batch": 2, "patch": 8, "textures": 2, "grids": {"2x3": 1}, "device": "cpu"}
+SMALL = {"batch": 2, "patch": 8, "textures": 2, "texture_side": 48, "grids": {"2x3": 1}, "device": "cpu"}
 
 
 @lfr.register_model("small_net", task="super_resolution")
@@ -20,6 +20,11 @@ class SmallNet(torch.nn.Module):
 
     def forward(self, x):
         return self.body(ops.resize(x, 2))
+
+
+@pytest.fixture(autouse=True)
+def _few_validation_patches(monkeypatch):
+    monkeypatch.setattr(validation, "_PATCHES", 2)
 
 
 def losses(folder):
@@ -69,9 +74,10 @@ def test_ctrl_c_keeps_the_weights(tmp_path):
 @pytest.mark.parametrize("path", sorted(SHIPPED_RECIPES.glob("[!g]*.yaml")), ids=lambda path: path.stem)
 def test_shipped_recipes_run(tmp_path, path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(validation, "_PATCHES", 1)
-    lfr.save(torch.rand(5, 5, 3, 24, 28), "datasets/Set/training/scene.mat")
-    recipe = load_recipe(path.stem, ["steps=1", "batch=2", "accumulate=1", "patch=6", "textures=1", "scenes.layers=2"])
+    for folder in ("datasets/Set/training", "captures", "inputs", "targets"):
+        lfr.save(torch.rand(5, 5, 3, 24, 28), f"{folder}/scene.npy")
+    small = ["steps=1", "batch=2", "accumulate=1", "patch=6", "textures=1", "texture_side=48", "scenes.layers=2"]
+    recipe = load_recipe(path.stem, [*small, f"pool={min(2, load_recipe(path.stem).pool)}"])
     tmp_path /= "run"
     lfr.train(
         recipe.model or ("oht_t" if recipe.pretrained else "small_net"), recipe=recipe, out=tmp_path, device="cpu"
@@ -80,11 +86,26 @@ def test_shipped_recipes_run(tmp_path, path, monkeypatch):
     assert losses(tmp_path).isfinite().all()
 
 
+@pytest.mark.parametrize(("recipe", "heads"), [("captures", [True, True, True]), ("pairs", [False, False, True])])
+def test_epifold_real_is_fine_tuned_at_the_scales_that_the_data_has(tmp_path, monkeypatch, recipe, heads):
+    monkeypatch.chdir(tmp_path)
+    start = lfr.create_model("epifold_real", folds=2, channels=8, hidden=8, shared=8)
+    lfr.save_model(start, "start.safetensors")
+    clean = ops.resize(torch.rand(2, 3, 3, 8, 9), 4).clamp(0, 1)
+    for folder, views in (("captures", clean), ("targets", clean), ("inputs", clean + 0.02 * torch.randn_like(clean))):
+        lfr.save(views.clamp(0, 1), f"{folder}/scene.npy")
+    lfr.train(recipe=f"epifold_real_{recipe}", weights="start.safetensors", out="run", steps=2, **SMALL)
+    tuned = lfr.create_model("epifold_real", weights="run/last.safetensors", scale=2)
+    moved = (tuned.head.weight - start.head.weight).split([3 * scale**2 for scale in (4, 2, 1)])
+    assert [bool(part.abs().max() > 1e-6) for part in moved] == heads
+    assert lfr.restore(clean, tuned).size == (64, 72)
+
+
 def test_a_run_starts_from_weights_of_another_scale(tmp_path):
     start = lfr.create_model("oht_t", scale=4)
     lfr.save_model(start, tmp_path / "x4.safetensors")
     settings = {"arguments": {"scale": 2}, "start_from": tmp_path / "x4.safetensors", "learning_rate": 1e-9}
-    model = lfr.train("oht_t", out=tmp_path / "run", steps=1, **settings, **SMALL)
+    model = lfr.train("oht_t", out=tmp_path / "run", steps=1, optimizer="adam", **settings, **SMALL)
     torch.testing.assert_close(model.blocks.state_dict(), start.blocks.state_dict())
     assert read_record(tmp_path / "run/last.safetensors").recipe["start_from"] == "x4.safetensors"
 
@@ -110,4 +131,11 @@ def test_recipe_mistakes_are_explained(override, message):
 
 
 def test_numbers_as_people_write_them():
-    assert load_recipe("oht_t_x4", ["learning_rate=1e-4"]).learning_rate == 0.0001
+    recipe = load_recipe("oht_t_x4", ["learning_rate=1e-4", "arguments.gain=1e-4", "degradation=[noise: 5E-1]"])
+    assert recipe.learning_rate == recipe.arguments["gain"] == 0.0001 and recipe.degradation == [{"noise": 0.5}]
+
+
+@pytest.mark.parametrize("override", ["arguments.scale='2'", "degradation=[downsample: '4']"])
+def test_a_number_in_quotes_is_named(tmp_path, override):
+    with pytest.raises(ValueError, match=r"got '[24]'"):
+        lfr.train(recipe=load_recipe("oht_t_x4", [override]), out=tmp_path, steps=1, **SMALL)
