@@ -1,9 +1,12 @@
 import inspect
+from dataclasses import fields
+from pathlib import Path
 
 import pytest
 
 import lfrestore as lfr
 from lfrestore.models import geodiff
+from lfrestore.training import Recipe
 
 
 def exported(package):
@@ -40,3 +43,8 @@ def test_a_missing_docstring_is_noticed():
         def size(self): ...
 
     assert list(undocumented("Bare", Bare)) == ["Bare", "Bare.method", "Bare.size"]
+
+
+def test_the_manual_lists_every_recipe_key():
+    page = (Path(__file__).parents[1] / "docs/training.md").read_text("utf-8")
+    assert [field.name for field in fields(Recipe) if f"`{field.name}`" not in page] == []

@@ -74,7 +74,7 @@ def _as_argument(value: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value
 
 
-def _subclasses(kind: type) -> Iterator[type[Degradation]]:
+def _subclasses(kind: type[Any]) -> Iterator[type[Degradation]]:
     for subclass in kind.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
