@@ -13,7 +13,6 @@ from . import sweep
 from .windows import SIDE, over_windows
 
 _GAIN = 8  # Of the detail that goes in, and of the correction that comes out.
-_REAL_SCALES = (4, 2, 1)
 
 
 class _Network(nn.Module):
@@ -118,14 +117,15 @@ class EPIFoldReal(_Network):
     """
 
     free_arguments = ("scale",)
+    scales = (4, 2, 1)
 
     def __init__(self, scale: int = 4, channels: int = 32, hidden: int = 64, shared: int = 64, folds: int = 10) -> None:
-        if scale not in _REAL_SCALES:
+        if scale not in self.scales:
             raise ValueError(f"epifold_real has scales 1, 2 and 4, got {scale}")
-        super().__init__(scale, 3, sum(3 * s**2 for s in _REAL_SCALES), channels, hidden, shared, folds)
+        super().__init__(scale, 3, sum(3 * s**2 for s in self.scales), channels, hidden, shared, folds)
 
     def _head_weight(self, scale: int) -> Tensor:
-        return self.head.weight.split([3 * s**2 for s in _REAL_SCALES])[_REAL_SCALES.index(scale)]
+        return self.head.weight.split([3 * s**2 for s in self.scales])[self.scales.index(scale)]
 
     def training_loss(self, batch: tuple[Tensor, ...]) -> Tensor:
         """Average the error at every scale that the batch has a target for.
