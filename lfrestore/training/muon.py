@@ -5,6 +5,8 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
+from ..utils.devices import has_fast_bf16
+
 
 @torch.no_grad()
 def step_matrices_in_batches(optimizer: torch.optim.Optimizer, *_: object) -> None:
@@ -22,7 +24,9 @@ def step_matrices_in_batches(optimizer: torch.optim.Optimizer, *_: object) -> No
             averages = [optimizer.state[weight]["momentum_buffer"] for weight in weights]
             torch._foreach_lerp_(averages, gradients, 1 - group["momentum"])
             ahead = torch.stack([x.flatten(1) for x in torch._foreach_lerp(gradients, averages, group["momentum"])])
-            updates = muon.zeropower_via_newtonschulz(ahead, group["ns_steps"], coefficients, group["eps"])
+            # Without bf16 instructions, these products in bf16 take longer than the network's whole step.
+            dtype = torch.float32 if ahead.is_cpu and not has_fast_bf16() else torch.bfloat16
+            updates = muon.zeropower_via_newtonschulz(ahead, group["ns_steps"], coefficients, group["eps"], dtype=dtype)
             updates = updates.to(ahead.dtype, memory_format=torch.contiguous_format)
             torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
             torch._foreach_add_(

@@ -79,4 +79,4 @@ def test_muon_in_batches_takes_timms_steps():
             optimizer.step()
         results.append([after - before for after, before in zip(model.parameters(), start.parameters(), strict=True)])
     for plain, batched in zip(*results, strict=True):
-        assert (batched - plain).norm() < 0.03 * plain.norm()  # Both orthogonalise in bf16.
+        assert (batched - plain).norm() < 0.03 * plain.norm()  # timm orthogonalises in bf16.
