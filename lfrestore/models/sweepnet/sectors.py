@@ -3,7 +3,6 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from scipy.fft import next_fast_len
 from torch import Tensor
 
@@ -11,7 +10,7 @@ from ...ops import warp_to_center
 
 SECTORS = 9
 
-_BORDER = 8  # Keeps the ringing of the frame's wrapped edge out of the frame.
+_PADDING = 16
 _VALUES_AT_ONCE = {"cpu": 2**20, "cuda": 2**27}
 
 
@@ -43,9 +42,8 @@ def swept_differences(grey: Tensor, candidates: Tensor) -> Tensor:
         (B·D, 9, H, W), with channels last in memory.
     """
     batch, rows, columns, height, width = grey.shape
-    size = [next_fast_len(length + 2 * _BORDER, real=True) for length in (height, width)]
-    padding = [_BORDER, size[1] - width - _BORDER, _BORDER, size[0] - height - _BORDER]
-    spectra = torch.fft.rfft2(F.pad(grey.flatten(1, 2), padding, mode="replicate")).unflatten(1, (rows, columns))
+    size = [next_fast_len(length + _PADDING, real=True) for length in (height, width)]
+    spectra = torch.fft.rfft2(_periodic(_periodic(grey, size[1]).mT, size[0]).mT)
     down = torch.fft.fftfreq(size[0], device=grey.device)[:, None]
     across = torch.fft.rfftfreq(size[1], device=grey.device)[None]
     # The highest frequencies are mostly aliases, and ring when they are shifted.
@@ -57,9 +55,15 @@ def swept_differences(grey: Tensor, candidates: Tensor) -> Tensor:
     for some, place in zip(candidates.split(at_once, 1), result.split(at_once, 1), strict=True):
         by_row = _shifted_means(spectra[:, None], some, down, 2)
         sectors = _shifted_means(by_row, some, across, 3).flatten(2, 3).sub_(centre)
-        images = torch.fft.irfft2(sectors, size)[..., _BORDER : _BORDER + height, _BORDER : _BORDER + width]
+        images = torch.fft.irfft2(sectors, size)[..., :height, :width]
         place.copy_(images.movedim(2, -1))
     return result.flatten(0, 1).movedim(-1, 1)
+
+
+def _periodic(x: Tensor, length: int) -> Tensor:
+    """Extend each row to `length` by fading from its last pixel to its first. A jump there would ring."""
+    fade = 0.5 - 0.5 * torch.linspace(0, math.pi, length - x.shape[-1], device=x.device).cos()
+    return torch.cat([x, x[..., -1:].lerp(x[..., :1], fade)], -1)
 
 
 def _shifted_means(spectra: Tensor, candidates: Tensor, frequencies: Tensor, dim: int) -> Tensor:

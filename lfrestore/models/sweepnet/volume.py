@@ -44,7 +44,7 @@ class Aggregation(nn.Module):
         x = levels.pop()
         for level in reversed(range(len(levels))):
             x = doubled(self.up[level](self.decoder[level](x, guides[level + 1]))).add_(levels.pop())
-        x = self.last(self.finest(_add_to_candidates(x, guides[0]).relu_(), guides[0])).relu_()
+        x = self.last(self.finest(_guided(x, guides[0]), guides[0])).relu_()
         return 4 * self.score(x).float().view(batch, -1, *x.shape[2:]), noise
 
 
@@ -53,10 +53,11 @@ def _appearance(centre: Tensor, noise: Tensor) -> Tensor:
     return torch.cat([2 * centre - 1, compressed(detail), (255 * noise).log() / 2], 1)
 
 
-def _add_to_candidates(volume: Tensor, image: Tensor) -> Tensor:
-    """Add (B, C, H, W) to each candidate of (B·D, C, H, W)."""
-    summed = volume.movedim(1, -1).unflatten(0, (len(image), -1)) + image.movedim(1, -1)[:, None]
-    return summed.flatten(0, 1).movedim(-1, 1)
+def _guided(volume: Tensor, image: Tensor) -> Tensor:
+    """Add (B, C, H, W) to each candidate of (B·D, C, H, W), and rectify. Outside training it works in place."""
+    by_scene, image = volume.movedim(1, -1).unflatten(0, (len(image), -1)), image.movedim(1, -1)[:, None]
+    summed = by_scene + image if torch.is_grad_enabled() else by_scene.add_(image)
+    return summed.relu_().flatten(0, 1).movedim(-1, 1)
 
 
 class _Costs(nn.Module):
@@ -75,13 +76,14 @@ class _Costs(nn.Module):
                 weight[index + 8, _RING[index - 2]] -= smooth
 
     def forward(self, differences: Tensor, batch: int) -> tuple[Tensor, Tensor]:
-        costs = self.compare(differences).abs()
+        costs = self.compare(differences).abs_()
         with torch.no_grad():
             mean = F.avg_pool2d(costs.mean(1).float().unflatten(0, (batch, -1)), 2, ceil_mode=True)
             noise = doubled(box_mean(box_mean(mean, 1).amin(1, keepdim=True), 1)) + _LEAST_NOISE
             noise = noise[..., : costs.shape[2], : costs.shape[3]]
-        relative = costs.movedim(1, -1).unflatten(0, (batch, -1)) * noise.reciprocal().to(costs.dtype)[..., None]
-        return self.embed((relative + 0.5).log().flatten(0, 1).movedim(-1, 1)), noise
+        by_scene, scale = costs.movedim(1, -1).unflatten(0, (batch, -1)), noise.reciprocal().to(costs.dtype)[..., None]
+        relative = (by_scene * scale + 0.5).log() if torch.is_grad_enabled() else by_scene.mul_(scale).add_(0.5).log_()
+        return self.embed(relative.flatten(0, 1).movedim(-1, 1)), noise
 
 
 class _Block(nn.Module):
@@ -96,6 +98,7 @@ class _Block(nn.Module):
     def forward(self, x: Tensor, guide: Tensor) -> Tensor:
         batch, channels, height, width = guide.shape
         strongest = x.detach().movedim(1, -1).unflatten(0, (batch, -1)).amax(1).movedim(-1, 1)
-        y = _add_to_candidates(self.pixels(x), self.context(channels_last(torch.cat([guide, strongest], 1)))).relu_()
+        y = _guided(self.pixels(x), self.context(channels_last(torch.cat([guide, strongest], 1))))
         y = self.candidates(y.movedim(1, -1).reshape(batch, -1, height * width, channels).movedim(-1, 1))
-        return x + y.movedim(1, -1).reshape(-1, height, width, channels).movedim(-1, 1)
+        y = y.movedim(1, -1).reshape(-1, height, width, channels).movedim(-1, 1)
+        return x + y if torch.is_grad_enabled() else y.add_(x)
