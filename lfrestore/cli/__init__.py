@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import bench, demo, disparity, doctor, errors, files, models, refocus, restore, view
+from . import bench, demo, disparity, doctor, errors, files, models, refocus, restore, table, view
 from .options import with_flag_groups
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -22,6 +22,7 @@ for command in (
     refocus.refocus,
     disparity.disparity,
     bench.bench,
+    table.table,
     models.train,
     models.models,
     files.degrade,

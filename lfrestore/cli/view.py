@@ -1,5 +1,6 @@
 """`lfrestore view`."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,8 @@ def view(
     inputs: Annotated[list[Path], Argument(metavar="INPUT", help=INPUT_HELP)],
     out: Annotated[Path, Option("--out", "-o", metavar="PAGE.html", help="The page to write.")],
     megabytes: Annotated[
-        float, Option(metavar="N", min=0.1, max=400, help="About the page's largest size; views are shrunk to fit.")
+        float,
+        Option(metavar="N", min=0.1, max=400, help="The page's size limit. Past it, views become JPEG, then shrink."),
     ] = 25,
     overwrite: Overwrite = False,
     *,
@@ -20,7 +22,7 @@ def view(
 ) -> None:
     """Write a page that shows light fields in a browser, offline.
 
-    Two inputs of one aspect ratio get a before-and-after slider.
+    Two inputs of one aspect ratio get a before-and-after divider.
 
     Example: lfrestore view cotton_small cotton_x4 -o cotton.html
     """
@@ -34,5 +36,8 @@ def view(
     names = [base_name(path) for path in paths]
     labels = [name if names.count(name) == 1 else f"{name} ({number})" for number, name in enumerate(names, 1)]
     named = ({label: reading.read(path)} for label, path in zip(labels, paths, strict=True))
-    viz.viewer(*named, megabytes=megabytes).save(out, overwrite=overwrite)
+    page = viz.viewer(*named, megabytes=megabytes)
+    page.save(out, overwrite=overwrite)
+    for loss in page.losses:
+        warnings.warn(loss, stacklevel=1)
     print(f"Wrote {out}")
