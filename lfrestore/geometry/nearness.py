@@ -6,16 +6,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..ops import warp_to_center
 from ..ops.blur import gaussian_blur
-from ..ops.tensors import trimmed_range
+from ..ops.tensors import known_range, trimmed_range
 from ..utils.axes import central_slices
 from .disparity import project_disparity
 from .occlusions import nearer_side
 from .parallax import fit_parallax
-from .plane_sweep import plane_sweep
-from .thumbnails import grey_thumbnails, shrink_factor
+from .plane_sweep import central_lines
+from .thumbnails import grey_thumbnails, shrink_factor, thumbnails
 
 _SIDE, _REACH, _CANDIDATES = 224, 2, 24
+_MARGIN, _SATURATION, _PULL = 0.5, 0.02, 0.2
+_DISTANCE, _EDGE = 30.0, 0.3  # Costs fade by 1 / e over so many pixels, or across a step of so many deviations.
 _LEAST_SPREAD = 0.25  # Pixels of the thumbnails, between the nearest thing and the farthest in the outermost view.
 
 
@@ -52,16 +55,22 @@ def estimate_nearness(views: Tensor) -> Nearness | None:
     if (high - low) * (max(used) // 2) < _LEAST_SPREAD:
         return None
     grey = 0.4 * grey_thumbnails(views, parallax.order.places(grid)[central_slices(grid, used)], factor)
-    margin = 0.5 * (high - low)
-    step = (high - low + 2 * margin) / _CANDIDATES
-    disparity = plane_sweep(grey[None, :, :, None], low - margin, high + margin, step, reach=_REACH)
-    disparity = gaussian_blur(disparity, 0.7)
+    center = thumbnails(views, torch.tensor([grid[0] // 2 * grid[1] + grid[1] // 2]), factor)
+    margin = _MARGIN * (high - low)
+    candidates = torch.linspace(low - margin, high + margin, _CANDIDATES)
+    costs = _spread(_costs(grey[None, :, :, None], candidates), center[0])
     side = nearer_side(views, parallax)
-    center = F.adaptive_avg_pool2d(views[None, grid[0] // 2, grid[1] // 2], disparity.shape[-2:]).cpu()
+    disparity = _best(costs, candidates)
     sign = side or int(side_by_haze(center, disparity))
+    # Under water, what shows no texture is most likely far away.
+    lowest = costs.amin(0)
+    sure = (costs.mean(0) - lowest) / (lowest + 1e-6)
+    farthest = sign * known_range(sign * disparity[0][sure >= sure.quantile(0.4)], 100)[0]
+    pull = _PULL * lowest.median() * (candidates - farthest).abs() / (high - low)
+    disparity = sign * _best(costs + pull[:, None, None], candidates)
     steps = torch.cartesian_prod(*(torch.arange(count) - count // 2 for count in grid))
-    maps = project_disparity(sign * disparity, sign * steps)
-    return Nearness(as_nearness(maps, sign * disparity)[0].unflatten(0, grid).to(views.device), bool(side))
+    maps = as_nearness(project_disparity(disparity, sign * steps), disparity)
+    return Nearness(maps[0].unflatten(0, grid).to(views.device), bool(side))
 
 
 def as_nearness(maps: Tensor, disparity: Tensor) -> Tensor:
@@ -82,3 +91,42 @@ def side_by_haze(image: Tensor, disparity: Tensor) -> Tensor:
     haze = 2 * floor - top + F.avg_pool2d(strongest - weakest, 5, 1, 2, count_include_pad=False)
     covariance = (haze * (disparity - disparity.mean((2, 3), keepdim=True))).mean((1, 2, 3))
     return torch.where(covariance > 0, -1, 1)
+
+
+def _costs(grey: Tensor, candidates: Tensor) -> Tensor:
+    """Return (D, H, W) matching costs. In each line of views the better side counts, since the other may be hidden."""
+    costs = grey.new_zeros(len(candidates), *grey.shape[-2:])
+    for line in central_lines(grey, _REACH):
+        for cost, candidate in zip(costs, candidates, strict=True):
+            views = warp_to_center(line, candidate.expand_as(cost)[None]).flatten(0, 3)
+            middle = len(views) // 2
+            errors = (views - views[middle]).abs_().clamp_(max=_SATURATION)
+            sides = [side.mean(0) for side in (errors[:middle], errors[middle + 1 :]) if len(side)]
+            cost += torch.minimum(sides[0], sides[-1])
+    return costs
+
+
+def _spread(costs: Tensor, image: Tensor) -> Tensor:
+    """Average (D, H, W) costs along rows and columns, as far as the (C, H, W) image keeps its colour.
+
+    This is Gastal and Oliveira's recursive filter. It reaches across blank regions, and stops at outlines.
+    """
+    image = gaussian_blur(image / (image.std((1, 2)).mean() + 1e-3), 0.6)
+    costs = torch.cat([costs, torch.ones_like(costs[:1])])
+    for dim in (1, 2):
+        kept = (-1 / _DISTANCE - image.diff(dim=dim).abs().mean(0) / _EDGE).exp().unbind(dim - 1)
+        costs = costs.movedim(dim, 0).contiguous()
+        forward, backward = costs.clone(), costs.clone()
+        for index, (ahead, behind) in enumerate(zip(kept, kept[::-1], strict=True)):
+            forward[index + 1].addcmul_(forward[index], ahead)
+            backward[-2 - index].addcmul_(backward[-1 - index], behind)
+        costs = (forward + backward - costs).movedim(0, dim)
+    return costs[:-1] / costs[-1]
+
+
+def _best(costs: Tensor, candidates: Tensor) -> Tensor:
+    """Return the (1, H, W) disparity of least cost, between candidates by a parabola."""
+    index = costs.argmin(0, keepdim=True).clamp(1, len(costs) - 2)
+    before, at, after = (costs.gather(0, index + step) for step in (-1, 0, 1))
+    fraction = (0.5 * (before - after) / (before + after - 2 * at).clamp(min=1e-9)).clamp(-1, 1)
+    return candidates[index] + fraction * (candidates[1] - candidates[0])
