@@ -10,7 +10,7 @@ from ..models import PlaneSweep
 from ..ops.tensors import known_range
 from ..utils.axes import central_slices
 from ..utils.memory import CPU
-from .disparity import estimate_disparity
+from .disparity import run_disparity_model
 from .tiled_runner import TiledRunner
 
 _SIDE, _WIDEST_GRID = 256, 5
@@ -74,7 +74,7 @@ def _disparity_range(light_field: LightField, order: ViewOrder, bright: tuple[in
         places = order.places(light_field.grid)[central_slices(order.grid(light_field.grid), used)]
         small = thumbnails(light_field.data, places, factor := shrink_factor(light_field.size, _SIDE))
         sweep = PlaneSweep()
-        disparity = factor * estimate_disparity(
+        disparity = factor * run_disparity_model(
             TiledRunner(small, sweep, sweep.spec, CPU, "fp32", progress=False), None
         )
     return known_range(disparity, 50)
