@@ -136,14 +136,25 @@ def _quantized(image: np.ndarray, bits: int) -> np.ndarray:
     return pixels
 
 
+def png_chunk(kind: bytes, payload: bytes) -> bytes:
+    """Frame `payload` as a PNG chunk."""
+    return struct.pack(">I", len(payload)) + kind + payload + struct.pack(">I", zlib.crc32(kind + payload))
+
+
+def jpeg_segment(marker: int, payload: bytes) -> bytes:
+    """Frame `payload` as a JPEG segment."""
+    return struct.pack(">BBH", 0xFF, marker, len(payload) + 2) + payload
+
+
+def after_header(content: bytes, added: bytes) -> bytes:
+    """Insert chunks after a PNG's IHDR, or segments after a JPEG's first, which is JFIF's."""
+    at = 33 if content.startswith(b"\x89PNG") else 4 + int.from_bytes(content[4:6])
+    return content[:at] + added + content[at:]
+
+
 def _with_comment(suffix: str, content: bytes, text: bytes) -> bytes:
     if suffix == ".png":
-        chunk = b"tEXtComment\0" + text  # After the signature and IHDR.
-        at, added = 33, struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-    elif suffix in _JPEG_SUFFIXES:  # A COM segment, after JFIF's.
-        at, added = 4 + int.from_bytes(content[4:6]), b"\xff\xfe" + struct.pack(">H", len(text) + 2) + text
-    elif suffix in _NETPBM_SUFFIXES:
-        at, added = 3, b"# " + text + b"\n"
-    else:
-        at, added = len(content), text
-    return content[:at] + added + content[at:]
+        return after_header(content, png_chunk(b"tEXt", b"Comment\0" + text))
+    if suffix in _JPEG_SUFFIXES:
+        return after_header(content, jpeg_segment(0xFE, text))
+    return content[:3] + b"# " + text + b"\n" + content[3:] if suffix in _NETPBM_SUFFIXES else content + text
