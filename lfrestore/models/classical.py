@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ..ops import frame_mean
 from ..registry.models import register_model
+from .levels import center_view, levels
 
 _CLIPPED = 1.0
 
@@ -35,15 +36,47 @@ class GrayWorld(nn.Module):
 
     def frame_statistics(self, x: Tensor) -> Tensor:
         """Return the centre view's mean colour, which `restore` takes from the whole frame for its tiles."""
-        return frame_mean(x[:, x.shape[1] // 2, x.shape[2] // 2])
+        return frame_mean(center_view(x))
 
     def forward(self, x: Tensor) -> Tensor:
         mean = self.frame_statistics(x).clamp(min=1 / 255)
         return x * (mean.mean(1, keepdim=True) / mean)[:, None, None, :, None, None]
 
 
+@register_model("stretch", "underwater", scale=1, tiled=False, uses_parallax=False)
+class Stretch(nn.Module):
+    """Stretches each colour over the whole range, between two percentiles of the centre view.
+
+    It takes and returns (B, U, V, 3, H, W) in [0, 1], and has no weights.
+
+    Args:
+        clipped: the percentage of each colour's values that become black, and that become white.
+
+    Raises:
+        ValueError: unless 0 <= clipped < 50.
+
+    Example:
+        >>> Stretch()(torch.rand(1, 2, 3, 3, 8, 6) / 2).max()
+        tensor(1.)
+    """
+
+    def __init__(self, clipped: float = 0.5) -> None:
+        super().__init__()
+        if not 0 <= clipped < 50:
+            raise ValueError(f"clipped is a percentage from 0 to below 50, got {clipped}")
+        self.clipped = clipped
+
+    def frame_statistics(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each colour's black level and span, which the frames of a sequence can share."""
+        return levels(center_view(x), self.clipped)
+
+    def forward(self, x: Tensor) -> Tensor:
+        low, span = (each[:, None, None].to(x.dtype) for each in self.frame_statistics(x))
+        return (x - low).div_(span).clamp_(0, 1)
+
+
 @register_model("fusion", "underwater", scale=1, tiled=False, uses_parallax=False)
-class Fusion(nn.Module):
+class Fusion(Stretch):
     """Enhances underwater views by the fusion of Ancuti et al. (CVPR 2012).
 
     A white-balanced view and a contrast-enhanced one are blended in a Laplacian pyramid. The white balance stretches
@@ -56,15 +89,13 @@ class Fusion(nn.Module):
         torch.Size([1, 1, 2, 3, 32, 48])
     """
 
+    def __init__(self) -> None:
+        super().__init__(_CLIPPED)
+
     def forward(self, x: Tensor) -> Tensor:
         from .fusion import fuse  # Loads OpenCV.
 
-        scenes = rearrange(x.detach().float(), "b u v c h w -> b u v h w c").numpy(force=True)
-        fused = np.empty(scenes.shape, np.float32)
-        for scene, result in zip(scenes, fused, strict=True):
-            centre = scene[len(scene) // 2, scene.shape[1] // 2]
-            low, high = np.percentile(centre, [_CLIPPED, 100 - _CLIPPED], (0, 1))
-            span = np.maximum(high - low, 8 / 255)  # A blank colour would be stretched into noise.
-            for place in np.ndindex(scene.shape[:2]):
-                result[place] = fuse(((scene[place] - low) / span).clip(0, 1).astype(np.float32, order="C"))
-        return torch.from_numpy(fused).movedim(-1, 3).to(x)
+        views = rearrange(super().forward(x.detach().float()), "b u v c h w -> b u v h w c").numpy(force=True)
+        for place in np.ndindex(views.shape[:3]):
+            views[place] = fuse(np.ascontiguousarray(views[place]))
+        return torch.from_numpy(views).movedim(-1, 3).to(x)

@@ -12,7 +12,7 @@ _LEAST_SPAN = 8 / 255  # A blank colour would be stretched into noise.
 
 
 def shared(statistic: Tensor) -> Tensor:
-    """Pass any statistic of a frame through `frame_mean`, which lets `restore_sequence` replace it."""
+    """Pass any statistic of a frame through `frame_mean`, which lets `for_sequence` replace it."""
     return frame_mean(statistic[..., None, None])
 
 
