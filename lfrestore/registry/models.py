@@ -90,6 +90,11 @@ def free_arguments(name: str) -> set[str]:
     return set(getattr(_entry(name).build, "free_arguments", ("steps",)))
 
 
+def former_defaults(name: str) -> dict[str, Any]:
+    """Return the values that arguments had before their defaults changed, for the files that do not store them."""
+    return dict(getattr(_entry(name).build, "former_defaults", {}))
+
+
 def backbone_for(weights: PathLike, backbone: PathLike | None) -> PathLike | None:
     """Where several weights files share one `backbone` argument, it is for those whose models have one."""
     return backbone if backbone is not None and takes_argument(model_in(weights), "backbone") else None
@@ -161,6 +166,8 @@ def create_model(
     record = stored or _checkpoint_record(name, state, weights)
     if record.model != name:
         raise ValueError(f"{weights} holds weights for {record.model!r}, not {name!r}")
+    if stored is not None:
+        record = replace(record, arguments=former_defaults(name) | record.arguments)
     if conflicts := _conflicts(record, arguments):
         raise ValueError(f"{weights} was made with {conflicts}; leave that argument out, or use other weights")
     model = _build_stored(record, as_path(weights), arguments, backbone)

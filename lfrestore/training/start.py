@@ -9,7 +9,7 @@ from tqdm.auto import tqdm
 
 from ..checkpoints import load_checkpoint, read_weights
 from ..registry.metadata import name_of, spec_of, weights_of
-from ..registry.models import create_model
+from ..registry.models import create_model, former_defaults, registered_name
 from ..utils.paths import as_path
 from ..weights import WeightsRecord, shipped_files, shipped_weights
 from .recipe import Recipe
@@ -21,9 +21,11 @@ def build_model(recipe: Recipe, checkpoint: Path | None) -> nn.Module:
     """Build the recipe's model. A resumed run reads its `checkpoint`, since its first weights may be gone by now."""
     assert recipe.model is not None
     weights = checkpoint if checkpoint and (recipe.pretrained or recipe.weights) else recipe.weights
-    return create_model(
-        recipe.model, pretrained=recipe.pretrained, weights=weights, backbone=recipe.backbone, **recipe.arguments
-    )
+    name, arguments = registered_name(recipe.model), recipe.arguments
+    if checkpoint and (former := former_defaults(name)) and (record := read_weights(checkpoint).record):
+        # A run keeps the defaults that it began with.
+        arguments = {key: record.arguments.get(key, value) for key, value in former.items()} | arguments
+    return create_model(name, pretrained=recipe.pretrained, weights=weights, backbone=recipe.backbone, **arguments)
 
 
 def load_start(model: nn.Module, recipe: Recipe) -> WeightsRecord:

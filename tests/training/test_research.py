@@ -268,6 +268,26 @@ def test_fine_tuning_a_run_keeps_its_arguments_and_degradation_and_adds_up_its_r
     assert after.training_time[0]["seconds"] == pytest.approx(own + before.training_time[0]["seconds"], abs=0.02)
 
 
+def test_a_run_from_before_a_default_changed_opens_and_resumes_as_it_began():
+    def register(default):
+        return lfr.register_model("changing", "super_resolution", scale=2)(lambda width=default: Net(width))
+
+    register(3)
+    for out, steps in (("whole", 3), ("run", 1)):
+        train(out, "changing", steps=steps, schedule="constant")
+    state = torch.load("run/checkpoint.pt")
+    del state["record"]
+    torch.save(state, "run/checkpoint.pt")
+    register(5).former_defaults = {"width": 3}
+    torch.testing.assert_close(lfr.load_model("run/checkpoint.pt").state_dict(), read_state("run/last.safetensors"))
+    for steps in (2, 3):
+        train("run", "changing", steps=steps, schedule="constant")
+    assert_same_weights("whole", "run")
+    for steps in (1, 2):
+        train("new", "changing", steps=steps)
+    assert read_record("new/last.safetensors").arguments == {"width": 5}
+
+
 def test_like_data_adds_up_however_long_the_chain():
     chain = "1 scenes, after 2 scenes, after 8 at x4, after 4 scenes (by Kodak)"
     assert combine_training_data("10 scenes", chain) == "8 at x4, after 17 scenes (by Kodak)"
