@@ -38,7 +38,7 @@ def named(runs: Sequence["Run"]) -> list["Run"]:
 
 def _check_comparable(first: "Run", second: "Run") -> None:
     # Models of two tasks compare if one degradation made their inputs.
-    facts = ["scale", "degradation", "seed" if first.degradation else "task", "protocol", "views"]
+    facts = ["scale", "degradation", "seed" if first.degradation else "task", "protocol", "views", "to_views"]
     found = [(fact, getattr(first, fact), getattr(second, fact)) for fact in facts]
     ours, theirs = ({part.split(" on ")[0]: part for part in run.definitions.split(", ")} for run in (first, second))
     found += [(name, ours[name], theirs[name]) for name in ours.keys() & theirs.keys()]

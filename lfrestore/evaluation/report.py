@@ -59,6 +59,7 @@ class Run:
     `definitions` says which PSNR and SSIM these are, `flat_scenes` has each flat one's set and name, and `degradation`
     is the one that the caller named, if any. `model` is the row's name, which is made from its `identity`. `best` says
     which end of the task's first metric is good, and `pictures` has what a figure needs, by set and scene.
+    `to_views` is the output's grid, where it is not that of the input's `views`.
     """
 
     model: str
@@ -79,6 +80,7 @@ class Run:
     remarks: list[Remark] = field(default_factory=list)
     degradation: str = ""
     seed: int | None = None
+    to_views: tuple[int, int] | None = None
     identity: Identity = field(default_factory=lambda: Identity(""))
     best: dict[str, Literal["max", "min"]] = field(default_factory=dict)
     pictures: dict[tuple[str, str], Any] = field(default_factory=dict, repr=False, compare=False)

@@ -16,7 +16,7 @@ from ..degradations import Water
 from ..tasks import get_task
 from .metric_sets import describe_metrics
 from .pictures import Picture
-from .published import SETS, published_rows
+from .published import published_rows
 
 if TYPE_CHECKING:
     from .report import Report
@@ -50,7 +50,7 @@ def read_report(path: Path, kind: type["Report"]) -> "Report":
             raise ValueError(f"expected version {JSON_VERSION}, got {stored['version']!r}; upgrade lfrestore")
         report = pydantic.TypeAdapter(kind).validate_python(_completed(stored))
         for row in report.published_rows:
-            if [bool(_PUBLISHED_SCORES.fullmatch(pair)) for pair in row.scores.split()] != [True] * len(SETS):
+            if [bool(_PUBLISHED_SCORES.fullmatch(pair)) for pair in row.scores.split()] != [True] * len(row.sets):
                 raise ValueError(f"the published scores of {row.model} are damaged")
         for index, run in enumerate(report.runs):
             for column, scene in enumerate(run.scenes):

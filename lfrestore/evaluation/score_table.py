@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from ..data.catalog import first_few
 from ..utils.suggest import unknown_name
 from ..utils.tables import Ranked, Table
-from . import published
 from .labels import as_text
 
 if TYPE_CHECKING:
@@ -244,18 +243,17 @@ def _missing_lines(runs: list["Run"], scenes: list[_Place]) -> list[str]:
 def _published_rows(
     report: "Report", scenes: list[_Place], columns: list[_Place | _Fact], metrics: list[str], decimals: dict[str, int]
 ) -> list[_Row]:
-    """Format the published rows, for sets of the published name and number of scenes. Others do not compare."""
+    """Format the published rows, for the sets and views that they were measured on. Others do not compare."""
     names = "psnr", "ssim"
-    if tuple(report.runs[0].views or ()) != (5, 5) or not set(metrics) <= set(names):
+    if not set(metrics) <= set(names):
         return []
-    counts, rows = Counter(scene.dataset for scene in scenes), []
+    sets: dict[str, list[str]] = {}
+    for dataset, scene in scenes:
+        sets.setdefault(str(dataset), []).append(str(scene))
+    rows = []
     for row in report.published_rows:
-        pairs = {
-            _Place(name): scores.split("/")
-            for (name, count), scores in zip(published.SETS.items(), row.scores.split(), strict=True)
-            if counts[name] == count and scores != "-"
-        }
-        if len(pairs) == len(counts):
+        pairs = {_Place(name): text.split("/") for name, text in row.scores_on(sets, report.runs[0].views).items()}
+        if len(pairs) == len(sets):
             pairs[_Place()] = [
                 f"{fmean(map(float, texts)):.{_places(texts[0])}f}" for texts in zip(*pairs.values(), strict=True)
             ]
@@ -286,7 +284,8 @@ def _describe(runs: list["Run"], metrics: list[str]) -> list[str]:
     parts = ["Scores" if len(metrics) > _SCORES_IN_A_CELL else "/".join(map(str.upper, metrics)) or "No scores"]
     parts += [f"x{first.scale}"] * (first.scale > 1)
     parts += [first.degradation] if first.degradation else []
-    parts += [f"{first.views[0]}x{first.views[1]} views"] if first.views else []
+    grids = " to ".join(f"{rows}x{columns}" for rows, columns in filter(None, (first.views, first.to_views)))
+    parts += [f"{grids} views"] if grids else []
     parts.append(f"{first.protocol} protocol")
     if ensembled := [run.model for run in runs if run.self_ensemble]:
         parts.append("self-ensemble" + (f" for {' and '.join(ensembled)}" if len(ensembled) < len(runs) else ""))
