@@ -108,8 +108,9 @@ def _shifted_along(x: Tensor, dim: int, shift: float) -> tuple[slice, Tensor]:
     length, whole = x.shape[dim], math.ceil(shift)
     t = whole - shift  # Each pixel is sampled this far past its source.
     # Bilinear taps would soften what is in focus.
-    taps = {tap: float(np.sinc(tap - t) * np.sinc((tap - t) / 3)) for tap in (range(-2, 4) if t else [0])}
-    taps = {tap: weight / sum(taps.values()) for tap, weight in taps.items()}
+    offsets = np.arange(-2, 4) if t else np.arange(1)
+    weights = np.sinc(offsets - t) * np.sinc((offsets - t) / 3)
+    taps = dict(zip(offsets.tolist(), (weights / weights.sum()).tolist(), strict=True))
     start, stop = max(0, whole - min(taps)), min(length, length + whole - max(taps))
     if stop <= start:
         return slice(0, 0), x.narrow(dim, 0, 0)
