@@ -39,9 +39,6 @@ def run_disparity_model(runner: TiledRunner, tile: int | None) -> Tensor:
     return runner.output(tile)
 
 
-estimate_disparity = run_disparity_model
-
-
 @torch.no_grad()
 def run_sweepnet(
     runner: TiledRunner, tile: int | None, limits: tuple[float, float] | None = None, fill: bool = True
