@@ -16,6 +16,7 @@ nav:
       - files.md
       - restore.md
       - viewing.md
+      - refocusing.md
       - degradations.md
       - underwater.md
   - Research:
