@@ -206,7 +206,7 @@ def load_recipe(source: PathLike, overrides: Sequence[str] = ()) -> Recipe:
         path = shipped[str(source)]
     values = _parsed(path.read_bytes(), str(path))
     if not isinstance(values, dict):
-        raise ValueError(f"{path} must hold `key: value` lines, got {type(values).__name__}")
+        raise ValueError(f"{path} must hold `key: value` lines, got {'none' if values is None else repr(values)[:80]}")
     for override in overrides:
         dotted, equals, text = override.partition("=")
         *parents, key = dotted.split(".")
@@ -235,7 +235,15 @@ def _as_text(value: Any) -> Any:
 
 
 class _Loader(yaml.SafeLoader):
-    """Read 1e-4 as a number, as YAML 1.2 does. PyYAML would hand it to a model or a degradation as text."""
+    """Follow YAML 1.2 where PyYAML does not: 1e-4 is a number, and a key may not repeat."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats the key {name}; keep one")
+            seen.add(name)
+        return node
 
 
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^-?\d+[eE]-\d+$"), "-0123456789")
@@ -245,7 +253,9 @@ def _parsed(text: str | bytes, source: str) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
-        raise ValueError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from None
+        # Text from a web page may have these, and they look like spaces in the message too.
+        advice = "; replace its no-break spaces with plain ones" if "\xa0".encode() in os.fsencode(text) else ""
+        raise ValueError(f"{source} is not valid YAML: {' '.join(str(error).split())}{advice}") from None
 
 
 def _check_keys(values: Any, record: Any) -> None:

@@ -130,6 +130,21 @@ def test_recipe_mistakes_are_explained(override, message):
         load_recipe("oht_t_x4", [override])
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps: 5\nbatch: 2\nsteps: 9", "line 3 repeats the key steps"),
+        ("scenes: {layers: 2, layers: 3}", "repeats the key layers"),
+        ("model:\xa0oht_t\nsteps: 5", "no-break spaces"),
+        ("# nothing", "lines, got none"),
+    ],
+)
+def test_mistakes_in_a_recipe_file_are_explained(tmp_path, text, message):
+    (tmp_path / "recipe.yaml").write_text(text, "utf-8")
+    with pytest.raises(ValueError, match=message):
+        load_recipe(tmp_path / "recipe.yaml")
+
+
 def test_numbers_as_people_write_them():
     recipe = load_recipe("oht_t_x4", ["learning_rate=1e-4", "arguments.gain=1e-4", "degradation=[noise: 5E-1]"])
     assert recipe.learning_rate == recipe.arguments["gain"] == 0.0001 and recipe.degradation == [{"noise": 0.5}]
