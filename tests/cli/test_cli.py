@@ -25,7 +25,10 @@ def run(tmp_path, monkeypatch, capfd):
         printed = capfd.readouterr()
         return stop.value.code, printed.out, printed.err
 
-    return run
+    # A shell starts its background jobs with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield run
+    signal.signal(signal.SIGINT, inherited)
 
 
 def test_restore_writes_what_python_returns(run):
@@ -47,7 +50,8 @@ def test_a_linked_input_keeps_its_own_name(run, tmp_path):
 
 
 def test_train_then_restore_from_the_weights_alone(run):
-    assert run("train oht_t_x4 -o run steps=1 batch=1 patch=6 textures=1 arguments.scale=3 --seed 4")[0] == 0
+    small = "steps=1 batch=1 patch=6 textures=1 optimizer=adam"
+    assert run(f"train oht_t_x4 -o run {small} arguments.scale=3 --seed 4")[0] == 0
     assert run("degrade scene -o small --scale 4")[0] == 0
     assert "2x3 views of 27x30" in run("restore small -o out --weights run/last.safetensors")[1]
 

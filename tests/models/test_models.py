@@ -97,6 +97,7 @@ def test_training_leaves_ohts_disparity_model_alone():
 def test_oht_on_the_kernels_equals_its_definition():
     pytest.importorskip("triton")
     model = lfr.models.OHT(4, 2, disparity=lfr.create_model("plane_sweep", min_disparity=-1, max_disparity=1))
+    model.blocks = model.blocks[:2]  # One for each direction; the rest repeat them.
     torch.nn.init.normal_(model.reconstructor.output.weight)
     x = torch.rand(1, 2, 3, 1, 4, 5, device=DEVICE)
     results = []
@@ -110,6 +111,7 @@ def test_oht_on_the_kernels_equals_its_definition():
 
 def test_oht_compiles_as_one_graph():
     model, x = lfr.create_model("oht_t", pretrained=True).to(DEVICE), torch.rand(1, 5, 6, 1, 6, 7, device=DEVICE)
+    model.blocks = model.blocks[:2]  # One for each direction; the rest repeat them.
     with torch.no_grad():
         torch.testing.assert_close(torch.compile(model, fullgraph=True, backend="eager")(x), model(x))
 
