@@ -20,11 +20,11 @@ def matching_costs(cell: Cell, sweep: CornerSweep) -> Tensor:
     return torch.cat([_costs(grey, CornerSweep(cell.corners, some)) for some in sweep.planes.split(at_once)], 1)
 
 
-def match_cell(cell: Cell, planes: Tensor) -> Tensor:
-    """Estimate each view's (B, 4, H, W) disparity among these whole-pixel `planes`."""
-    sweep = CornerSweep(cell.corners, planes)
+@torch.no_grad()
+def matching_logits(cell: Cell, sweep: CornerSweep) -> Tensor:
+    """Score the planes along each view's rays, as (B, planes, 4, H, W). The poorer the best match, the flatter."""
     costs = matching_costs(cell, sweep)
-    return sweep.disparity(costs.div_(-0.15 * costs.amin(1, keepdim=True) - 0.003))
+    return costs.div_(-0.15 * costs.amin(1, keepdim=True) - 0.003)
 
 
 @torch.no_grad()

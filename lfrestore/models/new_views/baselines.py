@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from ...geometry.cell_matching import match_cell, occupied_planes
-from ...geometry.corner_sweep import Cell
+from ...geometry.cell_matching import matching_logits, occupied_planes
+from ...geometry.corner_sweep import Cell, CornerSweep
 from ...geometry.reprojection import LIKELIEST, Reprojection, Warped, bilinear_shares
 from ...ops.blur import gaussian_blur
 from ...registry.models import register_model
@@ -54,7 +54,8 @@ class WarpViews(CellModel):
 
     def renderer(self, cell: Cell) -> Renderer:
         """Estimate each view's disparity, and return a function that warps and blends them."""
-        warp = Reprojection(cell, match_cell(cell, occupied_planes(cell, self.reach)))
+        sweep = CornerSweep(cell.corners, occupied_planes(cell, self.reach))
+        warp = Reprojection(cell, sweep.disparity(matching_logits(cell, sweep)))
         return lambda positions: _blended(warp(positions))
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...geometry.cell_matching import occupied_planes
+from ...geometry.cell_matching import matching_logits, occupied_planes
 from ...geometry.corner_sweep import PAIRS, Cell, CornerSweep, pair_differences
 from ...geometry.reprojection import HYPOTHESES, Reprojection, Warped
 from ...registry.models import register_model
@@ -14,8 +14,10 @@ from .unet import SIZE_MULTIPLE, UNet
 _CANDIDATES = 4 * HYPOTHESES
 _VOXELS_AT_ONCE = {"cpu": 2**17}
 _LOGIT_GAIN, _RESIDUAL_GAIN = 4, 0.05
-_TRAINED_VIEWS, _UNTRAINED_BORDER = 3, 4
+_TRAINED_VIEWS, _UNTRAINED_BORDER = 4, 4
 _DISPARITY_WEIGHT = 0.01
+_SPARE_PLANES = 2
+_LEAST_LOGIT = -30
 
 
 @register_model("epifold_views", "new_views", scale=1, takes_to_views=True, tile_margin=40, working_values=600)
@@ -24,7 +26,7 @@ class EPIFoldViews(CellModel):
 
     Args:
         reach: the largest disparity between neighbouring given views, in pixels.
-        width: of the networks that score the planes.
+        width: of the network that scores the planes.
         blend_width: of the network that blends the warped views.
     """
 
@@ -33,8 +35,7 @@ class EPIFoldViews(CellModel):
     def __init__(self, reach: int = DEFAULT_REACH, width: int = 16, blend_width: int = 16) -> None:
         super().__init__()
         self.reach = checked_reach(reach)
-        self.match = UNet(len(PAIRS) + 10, 4, width)
-        self.rematch = UNet(len(PAIRS) + 18, 4, width)
+        self.match = UNet(len(PAIRS) + 18, 4, width)
         self.blend = UNet(2 * _CANDIDATES + 8, _CANDIDATES + 1, blend_width)
 
     def renderer(self, cell: Cell) -> Renderer:
@@ -43,7 +44,7 @@ class EPIFoldViews(CellModel):
         padding = (0, -size[1] % SIZE_MULTIPLE, 0, -size[0] % SIZE_MULTIPLE, 0, 0)
         cell = Cell(F.pad(cell.views, padding, "replicate"), cell.corners)
         sweep = CornerSweep(cell.corners, occupied_planes(cell, self.reach))
-        warp = Reprojection(cell, sweep.disparity(self._plane_logits(cell, sweep)[-1]))
+        warp = Reprojection(cell, sweep.disparity(self._plane_logits(cell, sweep)))
         return lambda positions: self._blended(warp(positions))[..., : size[0], : size[1]]
 
     def training_loss(self, batch: tuple[Tensor, ...]) -> dict[str, Tensor]:
@@ -52,13 +53,14 @@ class EPIFoldViews(CellModel):
         size = [length - length % SIZE_MULTIPLE for length in x.shape[4:]]
         cell = cell_at(x[..., : size[0], : size[1]], 0, 0)
         steps = [max(1, (m - 1) // max(1, n - 1)) for n, m in zip(x.shape[1:3], target.shape[1:3], strict=True)]
-        sweep = CornerSweep(cell.corners, torch.arange(-self.reach, self.reach + 1, device=x.device))
-        logits = self._plane_logits(cell, sweep)
-        disparity, terms = sweep.disparity(logits[-1]), {}
+        truth, planes = None, torch.arange(-self.reach, self.reach + 1, device=x.device)
         if true_disparity and len({step for step, n in zip(steps, x.shape[1:3], strict=True) if n > 1}) == 1:
             truth = cell_at(true_disparity[0][..., : size[0], : size[1]], 0, 0).views * max(steps)
-            terms["disparity"] = _DISPARITY_WEIGHT * _cross_entropy(logits, truth - sweep.planes[0])
-            disparity = disparity.detach()
+            planes = _planes_around(truth, self.reach)
+        sweep = CornerSweep(cell.corners, planes)
+        logits = self._plane_logits(cell, sweep)
+        disparity = sweep.disparity(logits if truth is None else logits.detach())
+        terms = {} if truth is None else {"disparity": _DISPARITY_WEIGHT * _cross_entropy(logits, truth - planes[0])}
         rows, columns = (
             torch.randint(min(step + 1, count), (len(x), _TRAINED_VIEWS), device=x.device)
             for step, count in zip(steps, target.shape[1:3], strict=True)
@@ -69,14 +71,14 @@ class EPIFoldViews(CellModel):
         errors = (output - wanted[..., : size[0], : size[1]])[..., border:-border, border:-border]
         return terms | {"views": (errors.square().mean((1, 2, 3)) + 1e-7).sqrt().mean()}
 
-    def _plane_logits(self, cell: Cell, sweep: CornerSweep) -> tuple[Tensor, Tensor]:
-        """Score every plane along each view's rays, as (B, planes, 4, H, W): at first, and again with occlusions."""
-        aligned = sweep.to_volume(_grey(cell.views)[:, None])
-        first = sweep.to_views(_by_plane(self.match, aligned))
-        likelihood = first.detach().softmax(1)
+    def _plane_logits(self, cell: Cell, sweep: CornerSweep) -> Tensor:
+        """Score every plane along each view's rays, as (B, planes, 4, H, W), by correcting a plain match."""
+        plain = matching_logits(cell, sweep).log_softmax(1).clamp_(min=_LEAST_LOGIT)
+        likelihood = plain.exp()
         in_front = 1 - likelihood.cumsum(1)
-        correction = _by_plane(self.rematch, aligned, sweep.to_volume(likelihood), sweep.to_volume(in_front))
-        return first, first + sweep.to_views(correction)
+        prior = plain.mul_(-1).log1p_().mul_(-1)
+        volumes = (sweep.to_volume(x) for x in (_grey(cell.views)[:, None], likelihood, in_front, prior / 2 + 1))
+        return prior + sweep.to_views(_by_plane(self.match, *volumes))
 
     def _blended(self, warped: Warped) -> Tensor:
         colors, shares = warped.colors.flatten(1, 2), warped.shares[..., None, None]
@@ -102,8 +104,8 @@ def _by_plane(network: nn.Module, aligned: Tensor, *more: Tensor) -> Tensor:
 
     def run(views: Tensor, *more: Tensor) -> Tensor:
         mean = views.mean(1, keepdim=True)
-        features = [_compressed(pair_differences(views)), _compressed(views - mean), _compressed(_detail(views))]
-        features += [_compressed(_detail(mean)), 2 * mean - 1, *more]
+        differences = torch.cat([pair_differences(views), _detail(views), _detail(mean)], 1)
+        features = [_compressed(differences), 2 * mean - 1, *more]
         return network(_channels_last(features)).float().contiguous()
 
     volumes = [x.flatten(0, 1) for x in (aligned, *more)]
@@ -112,14 +114,18 @@ def _by_plane(network: nn.Module, aligned: Tensor, *more: Tensor) -> Tensor:
     return _LOGIT_GAIN * logits.view_as(aligned)
 
 
-def _cross_entropy(stages: tuple[Tensor, ...], truth: Tensor) -> Tensor:
-    """Score each stage's logits against the two planes around the `truth`, which is counted from the first plane."""
-    below = truth.floor().clamp(0, stages[0].shape[1] - 2)
+def _planes_around(truth: Tensor, reach: int) -> Tensor:
+    """Return the planes that the `truth` spans and a few more, since a step's time goes by their number."""
+    lowest, highest = (int(end.round().clamp(-reach, reach)) for end in truth.aminmax())
+    return torch.arange(lowest - _SPARE_PLANES, highest + _SPARE_PLANES + 1, device=truth.device)
+
+
+def _cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
+    """Score the `logits` against the two planes around the `truth`, which is counted from the first plane."""
+    below = truth.floor().clamp(0, logits.shape[1] - 2)
     planes = torch.stack([below, below + 1], 1)
     shares = (1 - (planes - truth[:, None]).abs()).clamp(min=0)
-    shares = shares / shares[:, 0].numel()
-    first, last = (-(logits.log_softmax(1).gather(1, planes.long()) * shares).sum() for logits in stages)
-    return 0.3 * first + last
+    return -(logits.log_softmax(1).gather(1, planes.long()) * shares).sum(1).mean()
 
 
 def _grey(views: Tensor) -> Tensor:

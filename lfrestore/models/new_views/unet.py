@@ -11,7 +11,7 @@ class UNet(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
-        self.embed = nn.Conv2d(inputs, width, 3, padding=1)
+        self.embed = nn.Conv2d(inputs, width, 1)
         self.to_half = nn.Conv2d(width, 2 * width, 3, 2, 1)
         self.to_quarter = nn.Conv2d(2 * width, 2 * width, 3, 2, 1)
         self.at_quarter = nn.ModuleList(nn.Conv2d(2 * width, 2 * width, 3, padding=1) for _ in range(2))

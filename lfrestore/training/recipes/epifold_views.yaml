@@ -1,14 +1,13 @@
-# The network treats all planes alike, so it trains on fewer than it sweeps afterwards.
 model: epifold_views
-arguments: {reach: 15}
-minutes: 3
-batch: 16
-patch: 80
+steps: 2400
+batch: 2
+patch: 48
 grids: {2x2: 0.9, 1x2: 0.1}
-scenes: {layers: 5, disparity: [1.4, 2.5], camera_jitter: 0.02, lighting: 0.01, curved: 0.5, glossy: 0.2, faint: 0.35, lattices: 0.15}
-textures: 500
-pool: 1024
-reuse: 2
-learning_rate: 4.0e-3
+scenes: {layers: 5, disparity: [1.1, 2.2], camera_jitter: 0.02, lighting: 0.01, curved: 0.5, glossy: 0.2, faint: 0.35, lattices: 0.2}
+textures: 200
+pool: 160
+reuse: 3
+learning_rate: 5.0e-3
 weight_decay: 0.02
-ema: 0.995
+warm_up: 30
+ema: 0.99
