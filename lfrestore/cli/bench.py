@@ -19,6 +19,7 @@ from .options import (
     Seed,
     SelfEnsemble,
     Tile,
+    ToViews,
 )
 from .reporting import Labels, Reporting, checked_labels
 
@@ -36,8 +37,10 @@ def bench(
     ] = None,
     label: Labels = None,
     scale: Scale = None,
+    to_views: ToViews = None,
     protocol: Annotated[
-        str | None, Option(metavar="NAME", help="basiclfsr, lf-dmnet or full-frame. By default, the task's own.")
+        str | None,
+        Option(metavar="NAME", help="basiclfsr, lf-dmnet, distgasr or full-frame. By default, the task's own."),
     ] = None,
     reference: Annotated[
         Path | None, Option(metavar="DIR", help="Targets with the same names; DATA then holds the inputs.")
@@ -63,12 +66,14 @@ def bench(
     """Score models on a data set, beside the published figures.
 
     With --blur or --noise, super-resolution follows LF-DMnet's protocol. With --scale 1 and --noise, it scores
-    denoising, on RGB.
+    denoising, on RGB. With --to-views 7x7, models make the central 7x7 views from their corners, or from --views of
+    them, and are scored on the new ones under DistgASR's protocol.
 
     Example: lfrestore bench datasets --model bicubic --model oht_t --scale 4 --json scores.json
     """
     from .. import evaluation
     from ..evaluation.models import evaluated_models
+    from ..utils.axes import parse_grid
 
     reporting.check(overwrite)
     keywords = reading.keywords()
@@ -82,7 +87,11 @@ def bench(
     if ntire is not None:
         if degrading.is_given:
             raise ValueError("--ntire takes inputs as they are; leave --blur, --noise, --camera and --water out")
-        if len(models) > 1 or reporting.files or reference or save_views or error_maps or scale not in (None, 4):
+        if (
+            len(models) > 1
+            or any((reporting.files, reference, save_views, error_maps, to_views))
+            or scale not in (None, 4)
+        ):
             raise ValueError("--ntire takes one model at x4, and writes nothing but the submission")
         print(f"Wrote {ntire}: {evaluation.write_submission(models[0].model, data, ntire, **keywords)} scenes")
         return
@@ -98,6 +107,7 @@ def bench(
             "save_views": save_views,
             "error_maps": error_maps,
             "seed": seed,
+            "to_views": None if to_views is None else parse_grid(to_views),
             "metrics": metric,
             "keep": reporting.scene or (None if reporting.figure or reporting.npz else []),
         }

@@ -44,6 +44,7 @@ def evaluate(
     water: Water | str | None = None,
     metrics: Metrics | None = None,
     views: tuple[int, int] | None = None,
+    to_views: tuple[int, int] | None = None,
     self_ensemble: bool = False,
     device: torch.device | str | None = None,
     precision: str | None = None,
@@ -70,7 +71,7 @@ def evaluate(
             folders too.
         scale: by default that of the degradation, or of the modules and weights files, or else 4.
         protocol: "full-frame" runs models as `restore` does. Super-resolution defaults to "basiclfsr", or to
-            "lf-dmnet" if the degradation does more than downsample.
+            "lf-dmnet" if the degradation does more than downsample. New views default to "distgasr".
         reference: targets with the same scene names. `data` then holds the inputs, as they are.
         degradation: makes the inputs from clean `data`, in place of the task's own way: one, or a list, as in
             `degrade`. It must shrink the views by the models' scale.
@@ -80,9 +81,12 @@ def evaluate(
             default all that the task has. A function gets one scene's output and target as (U, V, C, H, W), which
             for super-resolution are luma, and returns one number.
         views: the central (U, V): by default a model's own grid, or else all, but 5x5 of files for super-resolution.
+            For new views, the grid of the given ones, by default 2x2.
+        to_views: for models that make new views, the central (U, V) of each scene that they must make, by default 7x7.
+            They get `views` of those, evenly spaced from corner to corner, and are scored on the others.
         self_ensemble: average over the eight rotations and reflections of each input.
         device: as in `restore`.
-        precision: as in `restore`, but fp32 by default under "basiclfsr" and "lf-dmnet".
+        precision: as in `restore`, but fp32 by default under every protocol except "full-frame".
         tile: as in `restore`, except under "basiclfsr".
         seed: for a degradation that draws random numbers, and for a model that draws noise.
         backbone: for weights files, as in `create_model`.
@@ -128,6 +132,8 @@ def evaluate(
         seed=seed,
         backbone=backbone,
         degradation=chosen,
+        views=views,
+        to_views=to_views,
     ) as ready:
         if water is not None and (ready[0].task.has_targets(None) or reference is not None):
             raise ValueError("water= (--water) is for underwater models, in place of reference= (--reference)")
@@ -165,6 +171,8 @@ def _start_run(entry: Entry, evaluated: EvaluatedModel, scenes: SceneSet, defini
     views, task = scenes.options.views, scenes.task
     run = describe_run(evaluated, views, count_flops(evaluated, views or (5, 5)), definitions)
     run.best = dict.fromkeys(list(task.metrics)[:1], "min" if task.lower_is_better else "max")
+    if views is not None and task.given_views(views) is not None:
+        run.to_views = task.output_grid(views)
     return replace(run, seed=evaluated.seed, identity=identify(entry, evaluated.model))
 
 

@@ -38,6 +38,7 @@ def evaluated_models(
     seed: int = 0,
     backbone: PathLike | None = None,
     degradation: Degradation | None = None,
+    views: tuple[int, int] | None = None,
     to_views: tuple[int, int] | None = None,
 ) -> Iterator[list[EvaluatedModel]]:
     """Make models of one task and scale ready to run, and leave each as it came. A name takes the others' scale."""
@@ -62,7 +63,8 @@ def evaluated_models(
             label = label or name_of(model).removeprefix("basiclfsr:")
             with memory_errors(f"{device} has no room for {label}; score fewer models at once, or use device=cpu"):
                 stack.enter_context(eval_mode(model, device))
-                spec = replace(spec, scale=spec.scale or measure_scale(model, spec, spec.grid or (5, 5), device))
+                grid = spec.grid or views or spec.get_task().test_views or (5, 5)
+                spec = replace(spec, scale=spec.scale or measure_scale(model, spec, grid, device))
             own_protocol = checked_protocol(protocol, scoring_task(spec, degradation))
             if own_protocol != "full-frame":  # Its figures stand beside published ones, to the last digit.
                 chosen = choose_precision(precision, device, "fp32")
