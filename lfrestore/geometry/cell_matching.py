@@ -16,8 +16,7 @@ _UNIQUE, _RAREST, _SPARE_PLANES = 0.7, 5e-4, 4
 def matching_costs(cell: Cell, sweep: CornerSweep) -> Tensor:
     """Compare each view with the other three, and return the (B, planes, 4, H, W) costs along its rays."""
     grey = cell.views.mean(2)[:, None]
-    at_once = max(1, 2**16 // grey[0, 0, 0].numel()) if grey.is_cpu else len(sweep.planes)
-    return torch.cat([_costs(grey, CornerSweep(cell.corners, some)) for some in sweep.planes.split(at_once)], 1)
+    return torch.cat([_costs(grey, part) for _, part in sweep.split(grey)], 1)
 
 
 @torch.no_grad()

@@ -4,6 +4,7 @@ Disparity is in pixels across the cell. A volume is (B, planes, N, H, W). On the
 moved by half of d towards the cell's middle. One volume serves all four views, since each sees it sheared.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,8 @@ from torch import Tensor
 
 CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))
 PAIRS = ((0, 1), (2, 3), (0, 2), (1, 3), (0, 3), (1, 2))
+
+_VOXELS_AT_ONCE = {"cpu": 2**17}
 
 
 class Cell(NamedTuple):
@@ -29,9 +32,15 @@ class CornerSweep:
     """Move values between the views of a cell with these `corners` and the volume of its whole-pixel `planes`."""
 
     def __init__(self, corners: Tensor, planes: Tensor) -> None:
-        self.planes = planes
+        self.corners, self.planes = corners, planes
         middle = corners.amax(0) * (planes[:, None, None] // 2)
         self.shifts = middle - planes[:, None, None] * corners
+
+    def split(self, x: Tensor) -> Iterator[tuple[slice, "CornerSweep"]]:
+        """Yield runs of planes that are few enough to work on at once for (B, ..., H, W) `x`, each with its sweep."""
+        count = max(1, _VOXELS_AT_ONCE.get(x.device.type, 2**23) // (len(x) * x.shape[-2] * x.shape[-1]))
+        for start in range(0, len(self.planes), count):
+            yield slice(start, start + count), CornerSweep(self.corners, self.planes[start : start + count])
 
     def to_volume(self, x: Tensor) -> Tensor:
         """Line up each view's (B, planes or 1, 4, H, W) values on every plane."""

@@ -2,7 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...geometry.cell_matching import matching_logits, occupied_planes
 from ...geometry.corner_sweep import PAIRS, Cell, CornerSweep, pair_differences
@@ -12,7 +12,6 @@ from .cells import DEFAULT_REACH, CellModel, Renderer, cell_at, checked_reach
 from .unet import SIZE_MULTIPLE, UNet
 
 _CANDIDATES = 4 * HYPOTHESES
-_VOXELS_AT_ONCE = {"cpu": 2**17}
 _LOGIT_GAIN, _RESIDUAL_GAIN = 4, 0.05
 _TRAINED_VIEWS, _UNTRAINED_BORDER = 4, 4
 _DISPARITY_WEIGHT = 0.01
@@ -74,11 +73,15 @@ class EPIFoldViews(CellModel):
     def _plane_logits(self, cell: Cell, sweep: CornerSweep) -> Tensor:
         """Score every plane along each view's rays, as (B, planes, 4, H, W), by correcting a plain match."""
         plain = matching_logits(cell, sweep).log_softmax(1).clamp_(min=_LEAST_LOGIT)
-        likelihood = plain.exp()
-        in_front = 1 - likelihood.cumsum(1)
-        prior = plain.mul_(-1).log1p_().mul_(-1)
-        volumes = (sweep.to_volume(x) for x in (_grey(cell.views)[:, None], likelihood, in_front, prior / 2 + 1))
-        return prior + sweep.to_views(_by_plane(self.match, *volumes))
+        in_front = plain.exp().cumsum_(1).neg_().add_(1)
+        grey, logits = _grey(cell.views)[:, None], torch.empty_like(plain)
+        for some, part in sweep.split(grey):
+            prior = plain[:, some].neg().log1p_().neg_()
+            volumes = (part.to_volume(x).flatten(0, 1) for x in (grey, plain[:, some].exp(), in_front[:, some]))
+            features = _match_features(*volumes) + [part.to_volume(prior / 2 + 1).flatten(0, 1)]
+            correction = self.match(_channels_last(features)).float().contiguous().view_as(prior)
+            logits[:, some] = prior.add(part.to_views(correction), alpha=_LOGIT_GAIN)
+        return logits
 
     def _blended(self, warped: Warped) -> Tensor:
         colors, shares = warped.colors.flatten(1, 2), warped.shares[..., None, None]
@@ -99,19 +102,11 @@ class EPIFoldViews(CellModel):
         return (weights[:, :, None] * colors).sum(1).add(output[:, :1], alpha=_RESIDUAL_GAIN)
 
 
-def _by_plane(network: nn.Module, aligned: Tensor, *more: Tensor) -> Tensor:
-    """Run a `network` on each plane of a volume, with the four `aligned` views folded into its channels."""
-
-    def run(views: Tensor, *more: Tensor) -> Tensor:
-        mean = views.mean(1, keepdim=True)
-        differences = torch.cat([pair_differences(views), _detail(views), _detail(mean)], 1)
-        features = [_compressed(differences), 2 * mean - 1, *more]
-        return network(_channels_last(features)).float().contiguous()
-
-    volumes = [x.flatten(0, 1) for x in (aligned, *more)]
-    at_once = max(1, _VOXELS_AT_ONCE.get(aligned.device.type, 2**23) // aligned[0, 0, 0].numel())
-    logits = torch.cat([run(*chunks) for chunks in zip(*(x.split(at_once) for x in volumes), strict=True)])
-    return _LOGIT_GAIN * logits.view_as(aligned)
+def _match_features(aligned: Tensor, *more: Tensor) -> list[Tensor]:
+    """Describe (N, 4, H, W) views that are `aligned` on a plane, with the four folded into the channels."""
+    mean = aligned.mean(1, keepdim=True)
+    differences = torch.cat([pair_differences(aligned), _detail(aligned), _detail(mean)], 1)
+    return [_compressed(differences), 2 * mean - 1, *more]
 
 
 def _planes_around(truth: Tensor, reach: int) -> Tensor:
