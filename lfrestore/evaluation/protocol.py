@@ -8,11 +8,10 @@ from torch import Tensor, nn
 
 from ..degradations import Degradation
 from ..geometry.exposure import exposure_gain
-from ..geometry.orientation import find_order
 from ..geometry.view_order import ViewOrder
 from ..inference.color import from_model
 from ..inference.disparity import run_disparity_model
-from ..inference.runner import spec_in_order
+from ..inference.runner import order_for, spec_in_order
 from ..inference.tiled_runner import TiledRunner
 from ..io.options import ReadOptions
 from ..lightfield import LightField
@@ -97,7 +96,7 @@ class EvaluatedModel:
 
         Under `full-frame` the model gets the views as in `restore`: in their `order`, which is found unless given.
         """
-        order = (order or find_order(LightField(views))) if self.corrects_order else ViewOrder()
+        order = (order or order_for(self.task, LightField(views))) if self.corrects_order else ViewOrder()
         self.spec.check_grid(order.grid(views.shape[:2]))
         views, spec = views.to(self.device), spec_in_order(self.spec, order)
         gain = exposure_gain(views) if self.protocol == "full-frame" and self.task.brightens else 1.0

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from ..data.catalog import SceneFile
 from ..degradations.base import steps_of
-from ..geometry.orientation import consistent_order, find_order
+from ..geometry.orientation import consistent_order
 from ..geometry.view_order import ViewOrder
+from ..inference.runner import order_for
 from ..lightfield import LightField
 from ..registry.metadata import count_parameters, weights_of
 from ..tasks import Metric
@@ -127,9 +128,9 @@ def _order_of_views(pair: Pair, evaluated: EvaluatedModel) -> tuple[ViewOrder, l
     if pair.target.ndim == 2:
         order = consistent_order(LightField(pair.views, pair.target))
     else:
-        order = find_order(LightField(pair.views))
+        order = order_for(evaluated.task, LightField(pair.views))
     if order.changes and evaluated.corrects_order:
         return order, [f"Views were put in order for the models, since {order.description}"]
     # A sharp target can show what a small or noisy input does not.
-    shown = order if order.clear or pair.target.ndim == 2 else find_order(LightField(pair.target))
+    shown = order if order.clear or pair.target.ndim == 2 else order_for(evaluated.task, LightField(pair.target))
     return order, [f"Models that use parallax score low, since {shown.description}"] * shown.changes

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from ..geometry.exposure import exposure_gain
-from ..geometry.orientation import OrientationWarning, find_order
+from ..geometry.orientation import OrientationWarning
 from ..geometry.view_order import ViewOrder
 from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..registry.metadata import spec_of
@@ -23,7 +23,7 @@ from ..utils.memory import memory_errors
 from ..utils.paths import PathLike
 from ..utils.suggest import unknown_name
 from .disparity import run_disparity_model
-from .runner import spec_in_order
+from .runner import order_for, spec_in_order
 from .tiled_runner import TiledRunner, eval_mode
 from .tiling import measure_scale
 
@@ -119,7 +119,7 @@ def prepared_runner(
     device = choose_device(device)
     precision = precision_for(network, precision, device)
     corrects = orientation == "auto" and spec.uses_parallax
-    order = find_order(source, stable_sign=not task.outputs_views) if corrects else ViewOrder()
+    order = order_for(task, source, stable_sign=not task.outputs_views) if corrects else ViewOrder()
     spec.check_grid(grid := order.grid(source.grid))
     if order.changes:
         _warn_of_order(order, task, keeps_views)

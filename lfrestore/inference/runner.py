@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from ..geometry.exposure import Balance, apply_gain
+from ..geometry.orientation import both_axes_reversed, find_order
 from ..geometry.view_order import ViewOrder
+from ..lightfield import LightField
 from ..ops import resize
 from ..ops.statistics import Place, placing_tile
 from ..ops.symmetry import tile_start
@@ -96,6 +98,14 @@ class Runner:
 
     def _exposed(self, views: Tensor) -> Tensor:
         return apply_gain(views, self.gain)
+
+
+def order_for(task: Task, light_field: LightField, *, stable_sign: bool = False) -> ViewOrder:
+    """Find the order in which a model of this `task` should get the views. `stable_sign` is as in `find_order`."""
+    order = find_order(light_field, stable_sign=stable_sign)
+    if task.needs_depth_order and not order.changes and both_axes_reversed(light_field):
+        return order.opposite()
+    return order
 
 
 def spec_in_order(spec: ModelSpec, order: ViewOrder) -> ModelSpec:

@@ -65,9 +65,7 @@ class TiledRunner(Runner):
     def _fill_within_memory(self, output: Tensor, tile: int | None) -> None:
         # The system counts the output's pages only once they are written.
         room = available_bytes(self.device) - (0 if self.device.type == "cuda" else output.nbytes)
-        grid = self.views.shape[0], self.views.shape[1]
-        if self.task.outputs_views:
-            grid = max(grid, (output.shape[0], output.shape[1]), key=math.prod)
+        grid = (self.order or ViewOrder()).grid(self.views.shape[:2])
         chosen = partial(choose_tile, grid, self.size, self.spec, self.scale, self.device, self.precision)
         wanted, (height, width) = ((tile, tile),) * 2 if tile else (chosen(sys.maxsize), chosen(room))
 

@@ -91,7 +91,8 @@ def choose_tile(
     `room` is the free memory in bytes, half of which may be used at most.
     """
     value_bytes = 4 if precision == "fp32" else 2
-    pixel_bytes = math.prod(grid) * max(spec.working_values * value_bytes, _COLOR_VALUES * 4 * scale**2)
+    output_pixels = math.prod(spec.get_task().output_grid(grid)) * scale**2
+    pixel_bytes = max(math.prod(grid) * spec.working_values * value_bytes, output_pixels * _COLOR_VALUES * 4)
     # On a wide grid the budget stretches, where memory allows, so that margins do not take most of the time.
     least = (_FEWEST_MARGINS * spec.tile_margin) ** 2
     wanted = max(_WORKING_BYTES.get(device.type, _DEFAULT_WORKING_BYTES) // pixel_bytes, least)

@@ -170,10 +170,10 @@ class Task:
     def training_scene(self, scene: LightField, scale: int, degradation: Degradation | None = None) -> LightField:
         """Prepare a clean scene to be cut into patches. It has a disparity only if making a batch needs one."""
         chosen = degradation or as_degradation(self.default_degradation(scale) or [])
-        if not (self.needs_disparity or chosen.needs_disparity):
-            return LightField(scene.data)
-        ordered, _ = reorder_by_depth(scene)
-        return LightField(ordered.data, disparity_or_estimate(ordered))
+        with_disparity = self.needs_disparity or chosen.needs_disparity
+        if with_disparity or self.needs_depth_order:
+            scene, _ = reorder_by_depth(scene)
+        return LightField(scene.data, disparity_or_estimate(scene) if with_disparity else None)
 
     def loss(self, output: Tensor, target: Tensor) -> Tensor:
         """Compute the training loss, where neither the caller nor the model has one. The default is L1."""

@@ -32,7 +32,7 @@ class BlendViews(CellModel):
         return render
 
 
-@register_model("warp_views", "new_views", scale=1, takes_to_views=True, tile_margin=40, working_values=100)
+@register_model("warp_views", "new_views", scale=1, takes_to_views=True, tile_margin=40, working_values=250)
 class WarpViews(CellModel):
     """Estimate each given view's disparity by a plane sweep, warp the views, and blend those that see each pixel.
 

@@ -19,7 +19,7 @@ _SPARE_PLANES = 2
 _LEAST_LOGIT = -30
 
 
-@register_model("epifold_views", "new_views", scale=1, takes_to_views=True, tile_margin=40, working_values=600)
+@register_model("epifold_views", "new_views", scale=1, takes_to_views=True, tile_margin=40, working_values=350)
 class EPIFoldViews(CellModel):
     """Make new views anywhere between the given ones.
 
@@ -77,8 +77,8 @@ class EPIFoldViews(CellModel):
         grey, logits = _grey(cell.views)[:, None], torch.empty_like(plain)
         for some, part in sweep.split(grey):
             prior = plain[:, some].neg().log1p_().neg_()
-            volumes = (part.to_volume(x).flatten(0, 1) for x in (grey, plain[:, some].exp(), in_front[:, some]))
-            features = _match_features(*volumes) + [part.to_volume(prior / 2 + 1).flatten(0, 1)]
+            known = grey, plain[:, some].exp(), in_front[:, some], prior / 2 + 1
+            features = _match_features(*(part.to_volume(x).flatten(0, 1) for x in known))
             correction = self.match(_channels_last(features)).float().contiguous().view_as(prior)
             logits[:, some] = prior.add(part.to_views(correction), alpha=_LOGIT_GAIN)
         return logits
