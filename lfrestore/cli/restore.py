@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from .batch import process_scenes
+from .batch import process_scenes, readable_scenes
 from .choosing import trained_model
 from .options import (
     INPUT_HELP,
@@ -52,6 +52,9 @@ def restore(
         str | None, Option(metavar="T,T,...", help="A diffusion model's timesteps, as in 500,300,100.")
     ] = None,
     seed: Seed = 0,
+    sequence: Annotated[
+        bool, Option("--sequence", help="The inputs are frames of one dive: share colour statistics, against flicker.")
+    ] = False,
     backbone: Backbone = None,
     *,
     reading: Reading,
@@ -67,6 +70,7 @@ def restore(
     """
     from .. import inference
     from ..inference.restoration import default_model
+    from ..inference.sequence import for_sequence
     from ..io.dispatch import format_of
     from ..registry.metadata import spec_of
     from ..utils.axes import parse_grid
@@ -90,6 +94,8 @@ def restore(
         light_field = read_scene(source, reading, to_enlarge=task.upsamples)
         return light_field if crop is None else _cropped(light_field, crop, source)
 
+    if sequence:
+        network = for_sequence(network, readable_scenes(jobs, read), device=device, orientation=orientation)
     write = partial(writing.write, reading=reading)
     run = partial(inference.restore, model=network, device=device, precision=precision, tile=tile, seed=seed)
     process_scenes(jobs, read, partial(run, to_views=grid, orientation=orientation, self_ensemble=self_ensemble), write)

@@ -4,7 +4,7 @@ from ..registry.models import reserve_registered_names
 from .basiclfsr.distgssr import DistgSSR
 from .basiclfsr.epit import EPIT
 from .basiclfsr.lft import LFT
-from .classical import Fusion, GrayWorld
+from .classical import Fusion, GrayWorld, Stretch
 from .epifold import EPIFoldNet, EPIFoldReal
 from .geodiff import GeoDiffLF
 from .interpolation import Interpolation
@@ -12,6 +12,7 @@ from .new_views import BlendViews, EPIFoldViews, WarpViews
 from .oacc import OACC
 from .oht import OHT
 from .plane_sweep import PlaneSweep
+from .sea_thru import SeaThru
 from .sweepnet import SweepNet
 
 __all__ = [
@@ -29,6 +30,8 @@ __all__ = [
     "GrayWorld",
     "Interpolation",
     "PlaneSweep",
+    "SeaThru",
+    "Stretch",
     "SweepNet",
     "WarpViews",
 ]
