@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor
 
 from ..degradations import DegradationLike
 from ..degradations.faint_noise import add_faint_noise
 from ..metrics import psnr, ssim
+from ..ops.blur import gaussian_blur
+from ..utils.random import BatchRandom
 from .base import Batch, Clean, Grid, Score, Task
 
 _METRICS: Mapping[str, Score] = {"psnr": psnr, "ssim": ssim}
@@ -70,10 +73,11 @@ class NewViews(Task):
         return views[:, *given_places(self.views, (views.shape[1], views.shape[2]))]
 
     def make_batch(self, clean: Clean) -> Batch:
-        """Pick the given views. Rendered ones get faint noise, and their (B, U, V, H, W) disparity comes third."""
+        """Pick the given views. Rendered ones get noise, and their (B, U, V, H, W) disparity comes third."""
         given = self.input_views(clean.views)
         if clean.rendered:
             given = add_faint_noise(given, clean.dice, share=0.8, levels=(8e-4, 1.2e-2))
+            given = given + _grain(given, clean.dice)
         if clean.view_disparity is None:
             return given, clean.views
         return given, clean.views, self.input_views(clean.view_disparity)
@@ -83,6 +87,12 @@ def given_places(given: Grid, grid: Grid) -> tuple[slice, slice]:
     """Return the rows and columns of a dense `grid` that hold the `given` views."""
     rows, columns = (slice(None, None, max(1, (m - 1) // max(1, n - 1))) for n, m in zip(given, grid, strict=True))
     return rows, columns
+
+
+def _grain(views: Tensor, random: BatchRandom) -> Tensor:
+    """Draw a dim capture's noise for some scenes. Demosaicing leaves it grey, and spread over neighbouring pixels."""
+    noise = add_faint_noise(torch.zeros_like(views[:, :, :, :1]), random, share=0.25, levels=(8e-3, 4e-2))
+    return gaussian_blur(noise, 0.5)
 
 
 def _holds(count: int, given: int) -> bool:
