@@ -77,6 +77,8 @@ def _load_matching(model: nn.Module, path: Path) -> WeightsRecord:
     if record is None:
         load_checkpoint(model, state, path)
         return WeightsRecord("", {}, training_data=f"the checkpoint {path.name}")
+    if hasattr(model, "adapt_weights"):
+        state = model.adapt_weights(state)  # type: ignore[operator]
     fitting = {key: tensor for key, tensor in state.items() if key in own and tensor.shape == own[key].shape}
     if not fitting or (state.keys() != own.keys() and record.model != name_of(model)):
         raise ValueError(f"start_from={path} holds another model's layers")

@@ -93,6 +93,12 @@ def test_epifold_real_trains_every_scale_from_one_batch():
     assert model.head.weight.grad.flatten(1).abs().sum(1).all()
 
 
+def test_epifold_real_started_from_epifold_does_the_same_to_grey_views():
+    luma, real, x = lively("epifold"), lively("epifold_real"), torch.rand(1, 2, 3, 1, 6, 7)
+    real.load_state_dict(real.adapt_weights(luma.state_dict()))
+    torch.testing.assert_close(real(x.repeat(1, 1, 1, 3, 1, 1)), luma(x).repeat(1, 1, 1, 3, 1, 1), atol=1e-5, rtol=0)
+
+
 class OwnNetwork(nn.Module):
     def __init__(self):
         super().__init__()

@@ -127,6 +127,16 @@ class EPIFoldReal(_Network):
     def _head_weight(self, scale: int) -> Tensor:
         return self.head.weight.split([3 * s**2 for s in self.scales])[self.scales.index(scale)]
 
+    def adapt_weights(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Give the first and last layers of `epifold` at x4 three colours, so that training can start from it."""
+        embed, head = state.get("embed.weight"), state.get("head.weight")
+        if embed is None or head is None or (embed.shape[1], *head.shape[:2]) != (2, 16, self.head.weight.shape[1]):
+            return state
+        # At x2, each output pixel stands for four of x4's. At x1, clean views need no correction.
+        halved = head.unflatten(0, (2, 2, 2, 2)).mean((1, 3)).flatten(0, 1)
+        heads = [head] * 3 + [halved] * 3 + [torch.zeros_like(head[:3])]
+        return state | {"embed.weight": embed.repeat_interleave(3, 1) / 3, "head.weight": torch.cat(heads)}
+
     def training_loss(self, batch: tuple[Tensor, ...]) -> Tensor:
         """Average the error at every scale that the batch has a target for.
 
