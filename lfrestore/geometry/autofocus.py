@@ -15,13 +15,16 @@ from .aperture import Aperture
 from .disparity import disparity_or_estimate
 from .exposure import apply_gain, exposure_gain
 from .plane_sweep import DEFAULT_LIMIT, plane_sweep
-from .thumbnails import shrink_factor, thumbnails
+from .thumbnails import shrink_factor, shrink_view, thumbnails
 
 _RANGE_SIDE = 72
 _MOST_CANDIDATES = 40
 _PATCH_RADIUS = 6
 _MOST_VIEWS = 48
 _CLEARLY_BETTER = 0.6
+# A patch shows no depth if its least cost is over this share of the median. A widened one has less noise.
+_BLANK, _WIDE_BLANK = 0.85, 0.92
+_WIDER = 4, 12  # The factors by which a blank patch is widened, in turn.
 
 
 def stored_disparity(light_field: LightField) -> Tensor | None:
@@ -58,7 +61,8 @@ def quick_disparity(aperture: Aperture, side: int) -> Tensor:
 def disparity_at(aperture: Aperture, rough: Tensor, y: int, x: int) -> float:
     """Find the disparity at which the views agree best around a pixel, given a `rough` (H, W) map.
 
-    The map settles blank and repeating patches. A thin object that it has missed wins if it fits clearly better.
+    The map settles repeating patches. A thin object that it has missed wins if it fits clearly better. A blank patch
+    is widened until it holds some shading or an outline.
     """
     best, near, every = float(rough[y, x]), aperture.within(2.5), aperture.within(None)
     if len(near) == 1:
@@ -73,21 +77,30 @@ def disparity_at(aperture: Aperture, rough: Tensor, y: int, x: int) -> float:
         best = float(candidates[costs[:, window].argmin()])
     else:
         best, window = float(candidates[close][costs[close, 0].argmin()]), 0
+        for factor in _WIDER if _is_blank(costs, _BLANK) else ():
+            if factor * _PATCH_RADIUS <= min(rough.shape):
+                costs = _patch_costs(aperture, near, candidates, y, x, factor)
+                if not _is_blank(costs, _WIDE_BLANK):
+                    return float(candidates[costs[:, 0].argmin()])
     # The outer views decide how sharp the photograph is.
     candidates = best + (candidates[1] - candidates[0]) * torch.linspace(-1.5, 1.5, 49)
     spread = every[:: math.ceil(len(every) / _MOST_VIEWS)]
     return float(candidates[_patch_costs(aperture, spread, candidates, y, x)[:, window].argmin()])
 
 
-def _patch_costs(aperture: Aperture, views: list[int], candidates: Tensor, y: int, x: int) -> Tensor:
-    """Return how far `views` differ from the centre view around (y, x), as (candidates, windows).
+def _is_blank(costs: Tensor, share: float) -> bool:
+    return bool(costs[:, 0].min() >= share * costs[:, 0].median())
+
+
+def _patch_costs(aperture: Aperture, views: list[int], candidates: Tensor, y: int, x: int, factor: int = 1) -> Tensor:
+    """Return how far `views`, shrunk by `factor`, differ from the centre view around (y, x), as (candidates, windows).
 
     The first window is round. The others are lines through the pixel, one of which lies along a wire or an outline.
     """
-    centre = aperture.light_field.center
+    centre = shrink_view(aperture.light_field.center, factor)
     size = torch.tensor(centre.shape[1:])
     offsets = torch.cartesian_prod(*[torch.arange(-_PATCH_RADIUS, _PATCH_RADIUS + 1)] * 2)
-    pixels = torch.minimum((offsets + torch.tensor([y, x])).clamp(min=0), size - 1)
+    pixels = torch.minimum((offsets + torch.tensor([y, x]) // factor).clamp(min=0), size - 1)
 
     def sampled(view: Tensor, positions: Tensor) -> Tensor:
         grid = ((2 * positions + 1) / size - 1).flip(-1).to(view)
@@ -102,7 +115,8 @@ def _patch_costs(aperture: Aperture, views: list[int], candidates: Tensor, y: in
     windows = weights * torch.stack([torch.ones_like(down), down == 0, across == 0, down == across, down == -across])
     costs = torch.zeros(len(candidates), len(pixels))
     for index in views:
-        seen = sampled(aperture.view(index), pixels - candidates[:, None, None] * aperture.steps[index])
+        shifts = candidates[:, None, None] / factor * aperture.steps[index]
+        seen = sampled(shrink_view(aperture.view(index), factor), pixels - shifts)
         difference = seen / aperture.brightness[index, :, None, None].clamp(min=0.1) - patch
         # Blurred, or shifts of half a pixel, whose interpolation smooths noise, would seem best.
         error = gaussian_blur(difference.unflatten(2, (2 * _PATCH_RADIUS + 1, -1)), 0.65).flatten(2).abs().mean(0)

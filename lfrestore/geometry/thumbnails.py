@@ -19,7 +19,7 @@ def thumbnails(views: Tensor, places: Tensor, factor: int) -> Tensor:
 
     The result is on the CPU, so that every device comes to the same decisions.
     """
-    small = [_shrunk(views[divmod(place, views.shape[1])].detach(), factor) for place in places.flatten().tolist()]
+    small = [shrink_view(views[divmod(place, views.shape[1])].detach(), factor) for place in places.flatten().tolist()]
     return torch.stack(small).cpu().unflatten(0, places.shape)
 
 
@@ -29,7 +29,8 @@ def grey_thumbnails(views: Tensor, places: Tensor, factor: int) -> Tensor:
     return grey / grey.abs().mean((-2, -1), keepdim=True).clamp(min=1e-8)
 
 
-def _shrunk(view: Tensor, factor: int) -> Tensor:
+def shrink_view(view: Tensor, factor: int) -> Tensor:
+    """Average a (C, H, W) view over squares of `factor` pixels."""
     if factor == 1:
         return view
     # Summing whole rows first is several times as fast as pooling in both directions.

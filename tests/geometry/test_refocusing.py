@@ -8,6 +8,8 @@ from PIL import Image
 
 import lfrestore as lfr
 from lfrestore.cli import main
+from lfrestore.geometry.aperture import Aperture
+from lfrestore.geometry.autofocus import disparity_at
 from lfrestore.geometry.refocusing import Refocuser
 from lfrestore.geometry.view_order import ViewOrder
 
@@ -63,6 +65,15 @@ def test_a_thin_object_is_sharp_too():
     scene = lfr.LightField(card((5, 5), box=np.s_[8:56, 40:43]))
     assert Refocuser(scene).disparity_at((30, 41)) == pytest.approx(2, abs=0.1)
     assert error(lfr.refocus(scene, at=(30, 41)).center, scene.center, np.s_[12:52, 41:42]) < 0.02
+
+
+def test_a_blank_noisy_patch_is_focused_by_what_surrounds_it():
+    wall = texture((96, 112))
+    wall[:, 28:68, 36:76] = 0.5
+    views = seen(wall, 1.3, (3, 5))
+    aperture = Aperture.of(lfr.LightField(views + 0.03 * torch.randn_like(views)))
+    wrong_map = torch.full((96, 112), -2.0)
+    assert disparity_at(aperture, wrong_map, 48, 56) == pytest.approx(1.3, abs=0.2)
 
 
 @pytest.mark.parametrize("aperture", [None, 1, 1.5, 0])

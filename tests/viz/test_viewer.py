@@ -273,6 +273,16 @@ def test_a_click_focuses_on_that_object_and_the_aperture_sets_the_blur(show, mak
     assert ("16-bit views are shown in 8 bits" in shown.text(".panel")) == (scene.bits == 16)
 
 
+def test_a_click_on_a_blank_patch_focuses_by_what_surrounds_it(show):
+    wall = lfr.ops.resize(torch.rand(1, 48, 56), 2).clamp(0, 1)
+    wall[:, 32:64, 40:72] = 0.5
+    views = torch.stack([wall.roll(-shift, 2) for shift in range(-2, 3)])[None]
+    wrong_map = torch.linspace(-2, 2, 112).expand(96, -1)
+    shown = show(viz.viewer(lfr.LightField(views, wrong_map)))
+    shown.press("Enter")
+    assert shown.numbers(r"disparity (\S+)") == pytest.approx([1], abs=0.2)
+
+
 def test_dark_views_do_not_dim_the_refocused_picture(show):
     views = torch.full((3, 5, 1, 24, 32), 0.6)
     views[::2, ::4], views[1, ::4] = 0, 0.5

@@ -16,7 +16,8 @@ function loadImage(src) {
 }
 
 function scratchContext([height, width]) {
-  return Object.assign(document.createElement("canvas"), { height, width }).getContext("2d", { willReadFrequently: true });
+  const context = Object.assign(document.createElement("canvas"), { height, width }).getContext("2d", { willReadFrequently: true });
+  return Object.assign(context, { imageSmoothingQuality: "high" });
 }
 
 // Returns the RGBA bytes of `image`, drawn on a cleared scratch context.

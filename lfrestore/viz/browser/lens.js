@@ -2,6 +2,9 @@
 
 const PATCH_RADIUS = 5;
 const CLEARLY_BETTER = 0.6;
+// A patch shows no depth if its least cost is over this share of the median. A widened one has less noise.
+const [BLANK, WIDE_BLANK] = [0.75, 0.9];
+const WIDER = [4, 12]; // The factors by which a blank patch is widened, in turn.
 
 class Lens {
   // `map` is a coarse disparity map of the centre view, whose levels span `range`.
@@ -36,7 +39,8 @@ class Lens {
     return clamp(Math.floor((position * this.mapSize[axis]) / this.size[axis]), 0, this.mapSize[axis] - 1);
   }
 
-  // The map settles blank and repeating patches. Another disparity wins only if it fits clearly better.
+  // The map settles repeating patches: another disparity wins only if it fits clearly better. A blank patch is widened
+  // until it holds some shading or an outline.
   disparityAt(layer, view, point) {
     const rough = this.mapFrom(view)[this.mapIndex(point[0], 0) * this.mapSize[1] + this.mapIndex(point[1], 1)];
     const pixel = layer.extent[1] / layer.images[0].width;
@@ -47,7 +51,12 @@ class Lens {
     const [low, high] = [this.range[0] - pixel, this.range[1] + pixel];
     const count = Math.min(257, Math.ceil((8 * (high - low)) / pixel) + 1);
     const step = (high - low) / (count - 1);
-    const scored = patchCosts(layer, view, others.slice(0, 12), point, series(low, high, count));
+    const search = (factor) => patchCosts(layer, view, others.slice(0, 12), point, series(low, high, count), factor);
+    const scored = search(1);
+    for (const factor of isBlank(scored, BLANK) ? WIDER : []) {
+      const wider = search(factor);
+      if (!isBlank(wider, WIDE_BLANK)) return best(wider).disparity;
+    }
     const [anywhere, close] = [scored, scored.filter(({ disparity }) => Math.abs(disparity - rough) <= 3 * step)].map(best);
     const { disparity } = anywhere.cost < CLEARLY_BETTER * close.cost ? anywhere : close;
     const spread = others.filter((_, at) => at % Math.ceil(others.length / 24) === 0);
@@ -55,12 +64,22 @@ class Lens {
   }
 }
 
-// Measures how far the `others` differ from `view` around a point, at each of the rising `candidates`.
-function patchCosts(layer, view, others, point, candidates) {
-  const perPixel = layer.images[0].width / layer.extent[1];
+// A glossy surface's shading moves by itself, and so fits best at an end of the range.
+function isBlank(scored, share) {
+  const costs = scored.map(({ cost }) => cost).sort((first, second) => first - second);
+  return costs[0] >= Math.min(share * costs[costs.length >> 1], scored[0].cost, scored.at(-1).cost);
+}
+
+// Measures how far the `others` differ from `view` around a point, at each of the rising `candidates`, on views that are
+// shrunk by `factor`.
+function patchCosts(layer, view, others, point, candidates, factor = 1) {
+  const [height, width] = [layer.images[0].height / factor, layer.images[0].width / factor];
+  const perPixel = width / layer.extent[1];
   const middle = point.map((at) => Math.floor(at * perPixel));
   const side = 2 * PATCH_RADIUS + 1;
-  const crop = (index, corner, size) => pixelsOf(scratchContext(size), layer.images[index], -corner[1], -corner[0]);
+  const filter = factor > 1 ? "blur(1px)" : "none"; // Or the shifts that interpolation smooths most would seem best.
+  const crop = (index, corner, size) =>
+    pixelsOf(Object.assign(scratchContext(size), { filter }), layer.images[index], -corner[1], -corner[0], width, height);
   const patch = crop(view, middle.map((at) => at - PATCH_RADIUS), [side, side]);
   const weights = Float32Array.from({ length: side * side }, (_, at) => {
     const away = distance([Math.floor(at / side), at % side], [PATCH_RADIUS, PATCH_RADIUS]) / PATCH_RADIUS;

@@ -11,7 +11,6 @@ async function photograph(layer, lens, { view, focus, aperture }, [from, to], wa
   const first = AXES.map((axis) => Math.max(0, Math.floor(from[axis] * perPixel[axis]) - margin));
   const size = [height, width].map((length, axis) => Math.min(length, Math.ceil(to[axis] * perPixel[axis]) + margin) - first[axis]);
   const context = scratchContext(size);
-  context.imageSmoothingQuality = "high";
   const sums = new Float32Array(4 * size[0] * size[1]);
   let paused = performance.now();
   for (const { index, step } of lens.viewsAround(view, aperture)) {
