@@ -97,7 +97,7 @@ def score_table(
     best: Mapping[str, str] | None,
 ) -> Table:
     """Build the table that `Report.table` describes."""
-    scenes = sorted({_Place(s.dataset, s.scene) for run in report.runs for s in (*run.scenes, *run.failures)})
+    scenes = sorted({place for run in report.runs for place in _tried(run)})
     chosen, metrics = _choose_columns(report, scenes, by_scene, [columns] if isinstance(columns, str) else columns)
     decimals = checked_digits(digits, report.metrics)
     directions = _BEST | {name: way for run in report.runs for name, way in run.best.items()}
@@ -225,16 +225,20 @@ def _own_row(run: "Run", scenes: list[_Place], facts: list[_Fact], decimals: Map
         found[_Place(name)] = None if name in lacking else means.get(str(name), {})
     found[_Place()] = None if lacking else run.mean
     scores = {
-        place: values and {name: f"{value:.{decimals[name]}f}" for name, value in values.items()}
+        place: None if values is None else {name: f"{value:.{decimals[name]}f}" for name, value in values.items()}
         for place, values in found.items()
     }
     return _Row(run.model, scores, {fact.title: fact.of(run) for fact in facts})
 
 
+def _tried(run: "Run") -> set[_Place]:
+    return {_Place(s.dataset, s.scene) for s in run.scenes} | {_Place(f.dataset, f.scene) for f in run.failures}
+
+
 def _missing_lines(runs: list["Run"], scenes: list[_Place]) -> list[str]:
     lines = []
     for run in runs:
-        tried = {(scene.dataset, scene.scene) for scene in (*run.scenes, *run.failures)}
+        tried = _tried(run)
         if missing := [f"{scene.dataset}/{scene.scene}" for scene in scenes if scene not in tried]:
             lines.append(f"{run.model} was not run on {first_few(missing)}.")
     return lines
