@@ -5,11 +5,12 @@ import torch
 import torch.nn.functional as F
 
 import lfrestore as lfr
+from lfrestore.cli import main
 from lfrestore.geometry.cell_matching import occupied_planes
 from lfrestore.geometry.orientation import OrientationWarning
 from lfrestore.models.new_views.cells import cell_at
 
-WARPING = ["warp_views"]
+WARPING = ["warp_views", "epifold_views"]
 
 
 def texture(seed, size):
@@ -95,7 +96,7 @@ def test_views_come_back_in_the_order_given(disorder):
 @pytest.mark.parametrize("name", WARPING)
 def test_a_blank_grey_scene_of_any_size_stays_as_it_is(name):
     output = lfr.restore(lfr.LightField(torch.full((2, 2, 1, 3, 5), 0.4)), name, to_views=(3, 4)).data
-    torch.testing.assert_close(output, torch.full((3, 4, 1, 3, 5), 0.4), atol=1 / 255, rtol=0)
+    torch.testing.assert_close(output, torch.full((3, 4, 1, 3, 5), 0.4), atol=1e-4, rtol=0)
 
 
 def test_self_ensemble_keeps_a_grid_that_is_not_square():
@@ -126,3 +127,17 @@ def test_every_weight_learns_with_and_without_true_disparity(with_disparity):
     assert ("disparity" in terms) == with_disparity
     sum(terms.values()).backward()
     assert [name for name, weight in model.named_parameters() if not weight.grad.abs().sum() > 0] == []
+
+
+def test_the_command_makes_new_views_with_the_shipped_model(tmp_path):
+    lfr.save(lfr.LightField(card_scene((2, 2), 2, 0, size=(18, 21))), tmp_path / "rig.h5")
+    with pytest.raises(SystemExit, match="0"):
+        main(["restore", str(tmp_path / "rig.h5"), "-o", str(tmp_path / "dense.h5"), "--to-views", "3x4"])
+    expected = lfr.restore(lfr.load(tmp_path / "rig.h5"), "epifold_views", to_views=(3, 4))
+    assert torch.equal(lfr.load(tmp_path / "dense.h5").data, expected.data)
+
+
+def test_the_shipped_model_beats_warping_on_a_real_lattice(real_data):
+    crate = lfr.load(real_data / "scenes/boxes")[::3, ::3, 300:440, 120:280].data
+    warped, learned = (lfr.restore(crate[::2, ::2], name, to_views=(3, 3)).data for name in WARPING)
+    assert psnr_inside(learned, crate, 16) > psnr_inside(warped, crate, 16) + 1

@@ -88,18 +88,21 @@ class EPIFoldViews(CellModel):
         grey = _grey(colors)
         base = (grey[:, 4:8] * shares).sum(1, keepdim=True)
         hidden = F.softsign(warped.hidden.flatten(1, 2) / 2)
+        deviation, detail = grey - base, _detail(base)
         features = [
-            _compressed(grey - base),
+            _compressed(deviation),
             hidden,
             F.softsign(warped.disparity.diff(dim=1) / 4),
-            _compressed(_detail(base)),
+            _compressed(detail),
             2 * base - 1,
             (4 * shares - 1).expand(-1, -1, *base.shape[2:]),
         ]
         output = self.blend(_channels_last(features)).float().contiguous()
         prior = (shares + 0.02).log().repeat(1, HYPOTHESES, 1, 1) - 2 * hidden.abs()
         weights = prior.add(output[:, 1:], alpha=_LOGIT_GAIN).softmax(1)
-        return (weights[:, :, None] * colors).sum(1).add(output[:, :1], alpha=_RESIDUAL_GAIN)
+        # Where the views are blank and agree there is nothing to correct, and a bias would flicker against them.
+        limit = (deviation.abs().amax(1, keepdim=True) + detail.abs()).detach()
+        return (weights[:, :, None] * colors).sum(1) + (_RESIDUAL_GAIN * output[:, :1]).clamp(-limit, limit)
 
 
 def _match_features(aligned: Tensor, *more: Tensor) -> list[Tensor]:
