@@ -1,12 +1,16 @@
+# Made the shipped weights, with photos=, on one CPU core in fp32. To train them further, add start_from=epifold_x4 and
+# another seed. A large GPU wants batch=48 patch=32 pool=4096 reuse=8 textures=1000 missing_views=0.3 ema=0.998.
 model: epifold
 arguments: {scale: 4}
-minutes: 6
-batch: 48
-patch: 32
+minutes: 62
+batch: 3
+patch: 18
 scenes: {layers: 6, disparity: [0.8, 9], camera_jitter: 0.03, lighting: 0.02, curved: 0.5, glossy: 0.2, faint: 0.2}
-textures: 1000
-pool: 4096
-missing_views: 0.3
+textures: 400
+pool: 1024
+reuse: 4
+missing_views: 0.15
 learning_rate: 2.0e-3
-weight_decay: 0.1
-ema: 0.998
+weight_decay: 0.05
+ema: 0.995
+seed: 3
