@@ -6,13 +6,32 @@ python -m benchmarks.ship RUN/last.safetensors DATA --photos "what the textures 
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+from torch import nn
 
 import lfrestore as lfr
+from lfrestore.degradations import Blur, Downsample, Noise
+from lfrestore.models import EPIFoldReal
 from lfrestore.registry.metadata import describe, spec_of
 from lfrestore.registry.models import free_arguments
 from lfrestore.weights import SHIPPED_FOLDER, read_record, write_weights
 
 from .bf16_loss import precision_loss
+
+_BLUR_AND_NOISE = (0, 0), (1.5, 15), (3, 15), (0, 50)
+
+
+def conditions(model: nn.Module, water: str | None) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """List `evaluate`'s arguments for each way of scoring the model, with what the record says of them."""
+    if water:
+        return [({"water": water, "metrics": ["psnr", "ssim", "delta_e"]}, {"simulated_water": water})]
+    if isinstance(model, EPIFoldReal):
+        return [
+            ({"degradation": [Blur(blur), Downsample(model.scale), Noise(noise)]}, {"blur": blur, "noise": noise})
+            for blur, noise in _BLUR_AND_NOISE
+        ]
+    return [({"protocol": protocol}, {}) for protocol in spec_of(model).get_task().protocols[::-1]]
 
 
 def main() -> None:
@@ -25,19 +44,14 @@ def main() -> None:
     options = parser.parse_args()
     record = read_record(options.weights)
     model = lfr.load_model(options.weights).half().float()  # Scored as it will be stored.
-    metrics = ["psnr", "ssim", "delta_e"] if options.water else None
-    protocols = ["full-frame", "basiclfsr"] if spec_of(model).task == "super_resolution" else [None]
     scores = []
-    for protocol in protocols:
-        report = lfr.evaluate(
-            model, options.data, views=(5, 5), precision="fp32", protocol=protocol, water=options.water, metrics=metrics
-        )
+    for settings, noted in conditions(model, options.water):
+        report = lfr.evaluate(model, options.data, views=(5, 5), precision="fp32", **settings)
         (run,) = report.runs
         if run.failures:
             raise SystemExit("nothing was shipped")
         print(report.table(by_scene=True).text(), flush=True)
-        method = {"views": "5x5", "protocol": run.protocol}
-        method |= {"simulated_water": options.water} if options.water else {}
+        method = {"views": "5x5", "protocol": run.protocol} | noted
         scores += [
             {"scene": scene.scene} | method | {name: round(value, 4) for name, value in scene.metrics.items()}
             for scene in run.scenes

@@ -1,13 +1,13 @@
 """The work that is timed. A scene is 5x5 views of 128x128, and a sample is 5x5 views of 32x32."""
 
-from . import jobs, networks, operations, photographs
+from . import jobs, networks, new_views, operations, photographs
 from .timing import Case, Machine
 
 
 def all_cases(machine: Machine) -> dict[str, list[Case]]:
     """By section. Nothing is built until a case is measured."""
     return {
-        "Networks": [*networks.cases(machine)],
+        "Networks": [*networks.cases(machine), *new_views.cases(machine)],
         "Ops": [*operations.cases(machine)],
         "Files and commands": [*jobs.cases(machine), *photographs.cases(machine)],
         "Other sizes": [*operations.other_sizes(machine)],

@@ -69,7 +69,11 @@ def _score(record: WeightsRecord) -> str:
         return ""
     first: dict[str, Any] = record.scores[0]
     metric = next(name for name in _SCORES if name in first)
-    scores = [score for score in record.scores if score.get("protocol") == first.get("protocol")]
+    scores = [
+        score
+        for score in record.scores
+        if all(score.get(key) == first.get(key) for key in ("protocol", "blur", "noise"))
+    ]
     mean = _SCORES[metric].format(statistics.mean(score[metric] for score in scores))
     water = " under simulated water" if "simulated_water" in first else ""
     return f"{mean} on {', '.join(score['scene'] for score in scores)}{water}"
