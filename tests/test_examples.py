@@ -104,8 +104,8 @@ lfrestore.cli.main(["demo", "-o", "."])
 """
     Path("demo.png").write_text("mine")
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    bicubic, oht, wet, cleared = map(float, re.findall(r"PSNR ([\d.]+) dB", printed))
-    assert oht > bicubic + 3 and cleared > wet + 3
+    bicubic, epifold, wet, cleared = map(float, re.findall(r"PSNR ([\d.]+) dB", printed))
+    assert epifold > bicubic + 3 and cleared > wet + 3
     assert Path("demo.png").read_text() == "mine"
     assert Image.open("demo-2.png").width > 2 * 384 and "data-viewer" in Path("demo-2.html").read_text()
 

@@ -42,13 +42,13 @@ def demo(
         for name, restored in results.items():
             psnr = metrics.psnr(restored, truth, luma=luma)
             ssim = metrics.ssim(restored, truth, luma=luma, data_range=2 if luma else 1)
-            print(f"  {name:16} PSNR {psnr:.2f} dB  SSIM {ssim:.4f}")
+            print(f"  {name:16} PSNR {psnr:.2f} dB  SSIM {ssim:.4f}  on {'luma, as in BasicLFSR' if luma else 'RGB'}")
         return results
 
     truth = data.example_scene(_GRID, (_SIDE, _SIDE), seed=seed)
     small = LightField(ops.resize(truth.data, 1 / _SCALE))
     print(f"A rendered scene, {_GRID[0]}x{_GRID[1]} views, enlarged from {_SIDE // _SCALE} to {_SIDE} pixels a side:")
-    enlarged = compared(small, truth, ["bicubic", "oht_t"], luma=True)
+    enlarged = compared(small, truth, ["bicubic", "epifold"], luma=True)
     print(f"Its central {_UNDERWATER_GRID[0]}x{_UNDERWATER_GRID[1]} views, under simulated coastal water:")
     clear = truth.central(_UNDERWATER_GRID)
     wet, cleared = compared(
@@ -67,5 +67,5 @@ def demo(
         both.paste(row, (0, top))
     with atomic_file(picture, overwrite) as temporary:
         both.save(temporary)
-    viz.viewer({"input": small, "oht_t": enlarged["oht_t"]}, megabytes=10).save(page, overwrite=overwrite)
+    viz.viewer({"input": small, "epifold": enlarged["epifold"]}, megabytes=10).save(page, overwrite=overwrite)
     print(f"Wrote {picture}, and {page} to open in a browser")
