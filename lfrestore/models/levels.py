@@ -8,7 +8,7 @@ from torch import Tensor
 from ..ops.statistics import frame_mean
 
 _MOST_SAMPLES = 2**20
-_LEAST_SPAN = 8 / 255  # A blank colour would be stretched into noise.
+LEAST_SPAN = 8 / 255  # A blank colour would be stretched into noise.
 
 
 def shared(statistic: Tensor) -> Tensor:
@@ -32,4 +32,4 @@ def levels(image: Tensor, clipped: float) -> tuple[Tensor, Tensor]:
     count = min(int(rank) + 2, values.shape[2])
     tails = torch.stack([values.topk(count, largest=largest).values for largest in (False, True)], 1)
     low, high = shared(tails[..., int(rank)].lerp(tails[..., -1], rank % 1))[..., None, None].unbind(1)
-    return low, (high - low).clamp(min=_LEAST_SPAN)
+    return low, (high - low).clamp(min=LEAST_SPAN)

@@ -2,7 +2,8 @@ import pytest
 import torch
 
 import lfrestore as lfr
-from lfrestore.inference.sequence import for_sequence
+from lfrestore.cli import main
+from lfrestore.inference import for_sequence
 
 
 @pytest.fixture(scope="module")
@@ -37,3 +38,13 @@ def test_no_frames_and_a_model_without_statistics_are_refused(frames):
         for_sequence("stretch", [])
     with pytest.raises(ValueError, match="no colour statistics"):
         for_sequence("bicubic", frames)
+
+
+def test_the_command_shares_statistics_and_passes_over_a_damaged_frame(frames, tmp_path, capsys):
+    for index, frame in enumerate(frames):
+        lfr.save(frame, tmp_path / f"in/{index}.png")
+    (tmp_path / "in/2.png").write_bytes(b"\x89PNG cut short")
+    with pytest.raises(SystemExit, match="1"):
+        main([*f"restore {tmp_path}/in --grid 1x1 -o {tmp_path}/out --model stretch --sequence".split()])
+    first, second = (lfr.load(tmp_path / f"out/{index}.png").data[..., :48] for index in range(2))
+    assert torch.equal(first, second) and "1 of 3 inputs" in capsys.readouterr().err

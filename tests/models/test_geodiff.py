@@ -213,7 +213,9 @@ def test_each_ablation_changes_the_objective(backbone):
             turbo(backbone, **settings)
 
 
-@pytest.mark.parametrize("name", ["geodiff_lf", "geodiff_lf_paper", "geodiff_lf_tiny", "geodiff_lf_tiny_autoencoder"])
+@pytest.mark.parametrize(
+    "name", [f"geodiff_lf{end}" for end in ("", "_paper", "_tiny", "_tiny_autoencoder", "_tiny_guide", "_tiny_detail")]
+)
 def test_the_recipes_run(backbone, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(validation, "_PATCHES", 1)
@@ -230,6 +232,27 @@ def test_the_recipes_run(backbone, tmp_path, monkeypatch, name):
     ]
     lfr.train(recipe=load_recipe(name, overrides), out="run")
     assert all(weight.isfinite().all() for weight in read_state("run/last.safetensors").values())
+
+
+def test_the_documented_bench_command_prints_the_papers_columns(backbone, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("underwater", "clear"):
+        lfr.save(torch.rand(2, 3, 3, 20, 24), f"{folder}/scene")
+    lfr.save_model(turbo(backbone, steps=[100]), "best.safetensors")
+    line = "bench underwater --reference clear --model fusion --weights best.safetensors --metric psnr --metric ssim"
+    with pytest.raises(SystemExit, match="0"):
+        main([*line.split(), "--backbone", str(backbone), "--metric", "delta_e"])
+    table = capsys.readouterr().out
+    assert all(word in table for word in ("PSNR", "SSIM", "DELTA_E", "fusion", "geodiff_lf"))
+
+
+@pytest.mark.parametrize(
+    ("stage", "parts"), [("guide", {"guide"}), ("detail", {"autoencoder", "denoiser", "noise_predictor"})]
+)
+def test_a_stage_trains_its_own_parts(stage, parts):
+    model = lfr.create_model("geodiff_lf_tiny", stage=stage)
+    model.training_loss(tuple(torch.rand(2, 1, 1, 2, 3, 16, 24))).backward()
+    assert {name.split(".")[0] for name, weight in model.named_parameters() if weight.grad is not None} == parts
 
 
 def test_a_new_tiny_model_has_the_shipped_autoencoder_and_weights_fix_their_settings(tmp_path):

@@ -7,14 +7,7 @@ from benchmarks.plain_water import under_plain_water
 from lfrestore.geometry.nearness import estimate_nearness
 from lfrestore.models.classical import Stretch
 from lfrestore.models.sea_thru import SeaThru
-
-
-@pytest.fixture(scope="module")
-def dive():
-    """Clear views, their true disparity, and the same views under water."""
-    scenes = lfr.data.render_scenes(1, (3, 5), (72, 96), seed=3)
-    clear, disparity = scenes.views[0], scenes.disparity[0]
-    return clear, disparity, under_plain_water(clear, disparity, "blue")
+from lfrestore.ops import resize
 
 
 def test_stretch_is_numpys_percentiles_of_the_centre_view():
@@ -31,18 +24,27 @@ def test_a_blank_frame_stays_blank(name, level):
     assert restored.std((3, 4)).max() < 1e-3
 
 
-def test_nearness_follows_the_true_disparity_whichever_way_the_views_are_numbered(dive):
-    _, disparity, wet = dive
+def test_nearness_follows_the_true_disparity_whichever_way_the_views_are_numbered():
+    scenes = lfr.data.render_scenes(1, (3, 5), (72, 96), seed=3)
+    disparity = scenes.disparity[0]
+    wet = under_plain_water(scenes.views[0], disparity, "blue")
     found, backwards = (estimate_nearness(views).maps for views in (wet, wet.flip(0, 1)))
     assert np.corrcoef(found.flatten(), disparity.flatten())[0, 1] > 0.8
     assert (found - backwards.flip(0, 1)).abs().mean() < 0.02
 
 
-def test_sea_thru_clears_more_with_parallax_than_without(dive):
-    clear, _, wet = dive
+def test_sea_thru_needs_parallax_to_even_out_one_texture_at_two_distances():
+    """Its assumptions hold here: every distance has the same mean colour, and some black."""
+    near, far = (resize(torch.rand(3, 30, 40), 3).sub(0.2).mul(1.4).clamp(0, 1) for _ in range(2))
+    clear, disparity = torch.empty(3, 5, 3, 72, 96), torch.zeros(3, 5, 72, 96)
+    for u, v in np.ndindex(3, 5):
+        clear[u, v] = far[:, :72, :96]
+        clear[u, v, :, 12 - u : 60 - u, 20 - v : 80 - v] = near[:, :48, :60]
+        disparity[u, v, 12 - u : 60 - u, 20 - v : 80 - v] = 1
+    wet = under_plain_water(clear, disparity, "blue")
     among, alone = (lfr.restore(wet, "sea_thru", views=views).center for views in (None, (1, 1)))
     errors = [(view - clear[1, 2]).square().mean() for view in (among, alone, wet[1, 2])]
-    assert errors[0] < errors[1] < errors[2]
+    assert 4 * errors[0] < errors[1] < errors[2]
 
 
 def test_impossible_arguments_are_refused():

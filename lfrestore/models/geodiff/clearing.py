@@ -7,13 +7,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...geometry.nearness import estimate_nearness
-from ..levels import center_view, levels
+from ..levels import LEAST_SPAN, center_view, levels
 from .guide import SIDE, Guide
+from .vivid import Vivid
 
 LOOKS = ("auto", "faithful", "vivid")
 
-_SAMPLE_SIDE = 256
-_CLIPPED, _GUIDE_SHARE = 0.5, 0.3
+_SAMPLE_SIDE, _CLIPPED = 256, 0.01
 
 
 class Clearing:
@@ -32,29 +32,32 @@ class Clearing:
             [[nearness is not None, nearness is not None and nearness.certain]], dtype=torch.float32
         )
         seen = x.new_zeros(1, SIDE, SIDE) if self.nearness is None else center_view(self.nearness)
-        self.field = guide(center_view(x), seen, evidence)
-        self.vivid = look == "vivid" or (look == "auto" and nearness is None)
-        self.levels = levels(center_view(x), _CLIPPED)
+        field = guide(center_view(x), seen, evidence)
+        # A blank frame says nothing of the water, and the guide would draw on it.
+        shown = (levels(center_view(x), _CLIPPED)[1].amax() / LEAST_SPAN - 1).clamp(0, 1)
+        self.field = field._replace(coefficients=shown * field.coefficients)
+        strength = shown * (look == "vivid" or (look == "auto" and nearness is None))
+        self.vivid = Vivid.fitted(*self._sampled(), strength * self.field.wet.sigmoid())
 
     def __call__(self, rows: slice, columns: slice) -> Tensor:
         """Return these `rows` and `columns` of every view, cleared."""
-        return self._cleared(self.x, self.nearness, rows, columns)
+        return self.vivid(*self._faithful(self.x, self.nearness, rows, columns)).unflatten(1, self.x.shape[1:3])
 
     def thumbnail(self) -> Tensor:
         """Return every n-th pixel of the cleared centre view, as a 1x1 light field."""
+        return self.vivid(*self._sampled())[:, None]
+
+    def _sampled(self) -> tuple[Tensor, Tensor]:
         rows, columns = (slice(None, None, math.ceil(length / _SAMPLE_SIDE)) for length in self.x.shape[-2:])
         nearness = None if self.nearness is None else center_view(self.nearness)[:, None, None]
-        return self._cleared(center_view(self.x)[:, None, None], nearness, rows, columns)
+        return self._faithful(center_view(self.x)[:, None, None], nearness, rows, columns)
 
-    def _cleared(self, x: Tensor, nearness: Tensor | None, rows: slice, columns: slice) -> Tensor:
+    def _faithful(self, x: Tensor, nearness: Tensor | None, rows: slice, columns: slice) -> tuple[Tensor, Tensor]:
+        """Return a part of the views as (1, N, 3, H, W), before the guide's colour field and after it."""
         size, views = x.shape[-2:], x[..., rows, columns].flatten(1, 2).float()
         nearness = None if nearness is None else enlarged(nearness.flatten(1, 2), size, rows, columns)
         coefficients = enlarged(self.field.coefficients, size, rows, columns)
-        cleared = self.field.apply(views, nearness, coefficients).clamp(0, 1)
-        if self.vivid:
-            low, span = self.levels
-            cleared = cleared.lerp(((views - low) / span).clamp(0, 1), (1 - _GUIDE_SHARE) * self.field.wet.sigmoid())
-        return cleared.unflatten(1, x.shape[1:3])
+        return views, self.field.apply(views, nearness, coefficients).clamp(0, 1)
 
 
 def enlarged(maps: Tensor, size: torch.Size, rows: slice = slice(None), columns: slice = slice(None)) -> Tensor:

@@ -81,7 +81,7 @@ class Guide(nn.Module):
             spread = shared(x.std((2, 3), keepdim=True)) + _LEAST_SPREAD
             z, n = (x - mean) / spread, (2 * n - 1) * evidence[:, :1, None, None]
             detail = ((x - F.avg_pool2d(x, 3, 1, 1, count_include_pad=False)).abs() + 4e-3).log() / 2 + 2
-            statistics = torch.cat([shared(_statistics(x, z, n, spread)), evidence], 1)
+            statistics = shared(torch.cat([_statistics(x, z, n, spread), evidence], 1))
         features = self.features(
             torch.cat([4 * x - 2, z, detail, 2 * n], 1).contiguous(memory_format=torch.channels_last)
         )

@@ -43,7 +43,7 @@ class Settings:
         later_steps: the share of training steps that first take a sampling step, and so meet the noise that it adds.
         magnified: the share of training steps that see a magnified part of each patch, with the colour statistics of
             the whole. Small scenes have no wide, plain surfaces, and a model that has seen none draws halos round them.
-        refined_steps: where there is a guide, the share of training steps that train the diffusion too.
+        refined_steps: in the tiny model's "enhancer" stage, the share of training steps that train the diffusion too.
     """
 
     steps: Sequence[int] = (500, 400, 300, 200, 100)

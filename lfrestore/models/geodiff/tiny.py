@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -25,7 +26,7 @@ from .network import GeoDiffLF, Settings, check_rgb
 _LATENT_CHANNELS, _PROMPT_WIDTH = 8, 16
 _DEFAULTS = {"steps": [500], "width": 16, "predicts": "detail", "placement": "estimate"}
 _LATENT_NOISE, _LATENT_PENALTY = 0.03, 2e-3
-_STAGES = ("autoencoder", "guide", "enhancer")
+_STAGES = ("autoencoder", "guide", "detail", "enhancer")
 _DETAIL_SIGMA, _SCENES_FOR_EACH_REFINED = 3.0, 4
 _MARGIN, _PIXELS_AT_ONCE = 16, {"cpu": 2**21, "cuda": 2**23}
 
@@ -39,8 +40,8 @@ class TinyGeoDiffLF(GeoDiffLF):
     `predicts="correction"` there is no guide, and the diffusion does both.
 
     Args:
-        stage: what training changes. "autoencoder" comes first, and "guide" trains the guide alone. "enhancer" trains
-            all but the autoencoder, which is the shipped one unless training starts from another.
+        stage: what training changes. "autoencoder" comes first. "guide" trains the guide alone, "detail" the diffusion
+            alone, and "enhancer" both. Their autoencoder is the shipped one unless training starts from another.
         look: "faithful" aims at the scene as it would be without water. "vivid" also spreads it over the whole range
             of values, as people prefer photographs. "auto" is faithful where the views show depth, and otherwise vivid.
         **settings: the fields of `Settings`.
@@ -52,7 +53,8 @@ class TinyGeoDiffLF(GeoDiffLF):
         >>> lfr.restore(light_field, "geodiff_lf_tiny")  # doctest: +SKIP
     """
 
-    free_arguments = ("steps", "look")
+    free_arguments = ("steps", "look", "stage")
+    former_defaults = MappingProxyType({"predicts": "correction"})
 
     def __init__(self, stage: str = "enhancer", look: str = "auto", **settings: Any) -> None:
         from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
@@ -62,8 +64,8 @@ class TinyGeoDiffLF(GeoDiffLF):
                 raise unknown_name(name, value, known)
         checked = Settings.checked(_DEFAULTS | settings)
         guided = checked.predicts == "detail"
-        if not guided and (stage == "guide" or look == "vivid"):
-            raise ValueError(f'stage="guide" and look="vivid" need predicts="detail", got {checked.predicts!r}')
+        if not guided and (stage in ("guide", "detail") or look == "vivid"):
+            raise ValueError(f'stage={stage!r} with look={look!r} needs predicts="detail", got {checked.predicts!r}')
         vae = AutoencoderKL(
             down_block_types=("DownEncoderBlock2D",) * 3,
             up_block_types=("UpDecoderBlock2D",) * 3,
@@ -102,8 +104,8 @@ class TinyGeoDiffLF(GeoDiffLF):
         spec = replace(spec, tiled=False) if guided else spec
         super().__init__(unet, vae, scheduler.alphas_cumprod.tolist(), prompt, checked, spec)
         self.stage, self.look = stage, look
-        self.requires_grad_(stage == "enhancer")
-        self.guide = Guide().requires_grad_(stage != "autoencoder") if guided else None
+        self.requires_grad_(stage in ("detail", "enhancer"))
+        self.guide = Guide().requires_grad_(stage in ("guide", "enhancer")) if guided else None
         vae.requires_grad_(stage == "autoencoder")
         for path in shipped_weights("geodiff_lf_tiny") if stage != "autoencoder" else ():
             state = {key: tensor for key, tensor in read_state(path).items() if key.startswith("autoencoder.vae.")}
@@ -137,8 +139,10 @@ class TinyGeoDiffLF(GeoDiffLF):
             return super().training_loss(batch)
         views, target = batch[:2]
         check_rgb(views)
-        loss, cleared = guide_loss(self.guide, views, target, batch[2] if batch[2:] else None, _refined_scenes(views))
-        if self.stage == "guide" or float(torch.rand(())) >= self.settings.refined_steps:
+        # The diffusion costs a hundred times what the guide does, so beside it, it learns from a part of the batch.
+        refined = len(views) if self.stage == "detail" else math.ceil(len(views) / _SCENES_FOR_EACH_REFINED)
+        loss, cleared = guide_loss(self.guide, views, target, batch[2] if batch[2:] else None, refined)
+        if self.stage == "guide" or (self.stage == "enhancer" and float(torch.rand(())) >= self.settings.refined_steps):
             return loss
         # What the guide got wrong in colour would only be noise in the gradient of the detail.
         target = target[: len(cleared)]
@@ -156,11 +160,6 @@ class TinyGeoDiffLF(GeoDiffLF):
         # Noise and a penalty keep the latent smooth and of about unit size, as a VAE's prior does.
         decoded = vae.decode(latent + _LATENT_NOISE * torch.randn_like(latent)).sample
         return F.l1_loss(decoded.float(), pixels) + _LATENT_PENALTY * latent.float().square().mean()
-
-
-def _refined_scenes(views: Tensor) -> int:
-    """Count the scenes of a batch that train the diffusion, which costs a hundred times what the guide does."""
-    return math.ceil(len(views) / _SCENES_FOR_EACH_REFINED)
 
 
 def _tiles(scene: Tensor, margin: int) -> Iterator[tuple[tuple[slice, slice, slice], ...]]:

@@ -1,4 +1,4 @@
-# The guide and the diffusion, from nothing, with photos= and --precision bf16. Each patch stands for a whole frame.
+# The guide and the diffusion together, from nothing, with photos=, for a GPU. Each patch stands for a whole frame.
 model: geodiff_lf_tiny
 arguments: {later_steps: 0.05, magnified: 0.3, refined_steps: 0.2}
 steps: 4000
