@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .degradations import Degradation, degrade
     from .evaluation import evaluate
     from .geometry.refocusing import focal_stack, refocus
-    from .inference import OrientationWarning, restore, survey
+    from .inference import OrientationWarning, estimate_disparity, restore, survey
     from .inference.exporting import export
     from .io import load, save
     from .lightfield import LightField
@@ -30,6 +30,7 @@ __all__ = [
     "data",
     "degradations",
     "degrade",
+    "estimate_disparity",
     "evaluate",
     "evaluation",
     "export",
@@ -64,6 +65,7 @@ _HOMES = {
     "Task": "tasks",
     "create_model": "registry.models",
     "degrade": "degradations",
+    "estimate_disparity": "inference",
     "evaluate": "evaluation",
     "export": "inference.exporting",
     "focal_stack": "geometry.refocusing",

@@ -8,10 +8,11 @@ from torch import Tensor
 from ..ops.blur import gaussian_blur
 from .thumbnails import shrink_factor
 
-_UNSURE, _SURE = 0.2, 0.4  # Of the confidence nearby. In between, the map fades into what fills it.
+_UNSURE, _SURE = 0.4, 0.6  # Of the confidence nearby. In between, the map fades into what fills it.
 _MOST_CELLS = 256  # A side.
 _NEARBY = 2  # Pixels. Outlines are unsure too, but thinner than this, and must stay sharp.
-_EDGE, _LEAK = 0.02, 1e-4  # The contrast that parts two cells, and what still passes between them.
+_EDGE, _LEAK = 0.01, 1e-4  # The contrast that parts two cells, and what still passes between them.
+_STEP, _ROUNDS = 0.05, 3  # The disparity that parts two cells. Each round narrows a steeper ramp to a step.
 _ANCHOR, _OWN = 10.0, 1e-8  # How firmly a cell keeps its value, if it is sure and if it is not.
 
 
@@ -19,7 +20,8 @@ _ANCHOR, _OWN = 10.0, 1e-8  # How firmly a cell keeps its value, if it is sure a
 def fill_disparity(disparity: Tensor, confidence: Tensor, image: Tensor) -> Tensor:
     """Replace regions of low confidence by a smooth surface that meets their surroundings, but not across edges.
 
-    The surface solves Laplace's equation, so a hole in a slanted plane is filled by that plane.
+    The surface solves Laplace's equation, so a hole in a slanted plane is filled by that plane. It is solved again
+    with weaker links where it came out steep, so that two surfaces meet in a step and not in a ramp.
 
     Args:
         disparity: (H, W).
@@ -45,13 +47,16 @@ def fill_disparity(disparity: Tensor, confidence: Tensor, image: Tensor) -> Tens
     planes = torch.cat([torch.stack([weight, weight * disparity, disparity]), gaussian_blur(image, 1.0)])
     factor = shrink_factor(disparity.shape, _MOST_CELLS)
     cells = F.avg_pool2d(planes, factor, ceil_mode=True).cpu().double().numpy()
-    surface = _solve(_ANCHOR * cells[0] + _OWN, _ANCHOR * cells[1] + _OWN * cells[2], cells[3:])
+    anchors, targets = _ANCHOR * cells[0] + _OWN, _ANCHOR * cells[1] + _OWN * cells[2]
+    surface = np.zeros_like(anchors)
+    for _ in range(_ROUNDS):
+        surface = _solve(anchors, targets, cells[3:], surface)
     enlarged = F.interpolate(torch.from_numpy(surface).to(disparity)[None, None], scale_factor=factor, mode="bilinear")
     return enlarged[0, 0, : disparity.shape[0], : disparity.shape[1]].lerp(disparity, sure)
 
 
-def _solve(anchors: np.ndarray, targets: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """Solve `(diag(anchors) + L) x = targets`, where L is the Laplacian of a grid whose links weaken at edges."""
+def _solve(anchors: np.ndarray, targets: np.ndarray, image: np.ndarray, surface: np.ndarray) -> np.ndarray:
+    """Solve `(diag(anchors) + L) x = targets`. L is a grid's Laplacian, weak at edges of `image` and `surface`."""
     from scipy import sparse
     from scipy.sparse.linalg import spsolve
 
@@ -60,6 +65,7 @@ def _solve(anchors: np.ndarray, targets: np.ndarray, image: np.ndarray) -> np.nd
     second = np.concatenate([index[1:].ravel(), index[:, 1:].ravel()])
     colors = image.reshape(len(image), -1)
     strength = np.exp(-np.square((colors[:, first] - colors[:, second]) / _EDGE).mean(0)) + _LEAK
+    strength /= 1 + np.square((surface.ravel()[first] - surface.ravel()[second]) / _STEP)
     links = sparse.coo_array((strength, (first, second)), shape=(anchors.size,) * 2)
     links = links + links.T
     system = sparse.diags_array(anchors.ravel() + links.sum(1)) - links

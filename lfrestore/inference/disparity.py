@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
-from ..geometry.exposure import exposure_gain
+from ..geometry.exposure import apply_gain, exposure_gain
+from ..geometry.filling import fill_disparity
 from ..geometry.plane_sweep import check_two_views
 from ..geometry.search_range import plan_search
 from ..geometry.view_order import ViewOrder
@@ -52,8 +53,13 @@ def run_sweepnet(
     low, high = limits or network.limits
     if widens:
         low, high = min(low, min(offsets) - _COARSE_RANGE), max(high, max(offsets) + _COARSE_RANGE)
-    changes = {"spec": spec_for(grid, (low, high)), "gain": exposure_gain(runner.views), "balance": balance}
+    gain = exposure_gain(runner.views)
+    changes: dict[str, Any] = {"spec": spec_for(grid, (low, high)), "gain": gain, "balance": balance}
     disparity, confidence = _SweepNetRunner(**vars(runner) | changes, limits=(low, high)).output(tile)
+    if fill:
+        places = order.places(grid)
+        centre = runner.views[divmod(int(places[places.shape[0] // 2, places.shape[1] // 2]), grid[1])]
+        disparity = fill_disparity(disparity, confidence, apply_gain(centre, gain)).clamp(low, high)
     return disparity, confidence
 
 

@@ -25,6 +25,13 @@ def test_a_blank_wall_takes_nothing_from_the_object_in_front_of_it():
     assert (fill_disparity(disparity, confidence, image)[:, 24:56] + 1).abs().max() < 0.05
 
 
+def test_two_surfaces_meet_in_a_step_at_a_faint_edge():
+    truth, confidence, image = torch.zeros(30, 60), torch.ones(30, 60), torch.full((1, 30, 60), 0.3)
+    truth[:, 27:], image[..., 27:], confidence[:, 20:40] = 2, 0.325, 0
+    filled = fill_disparity(truth.where(confidence > 0, -3), confidence, image)
+    assert (filled - truth)[:, [23, 24, 30, 34]].abs().max() < 0.3
+
+
 def test_an_unsure_outline_stays_sharp():
     disparity, confidence = torch.zeros(30, 40), torch.ones(30, 40)
     disparity[:, 20:], confidence[:, 19:21] = 3, 0.2

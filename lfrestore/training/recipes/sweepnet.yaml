@@ -1,5 +1,6 @@
+# The shipped weights. Their run held the full learning rate for 422 steps, where this schedule holds it for 360.
 model: sweepnet
-minutes: 10
+steps: 1200
 batch: 4
 patch: 48
 grids: {5x5: 0.75, 9x9: 0.25}
