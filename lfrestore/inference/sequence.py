@@ -44,9 +44,10 @@ def for_sequence(model: nn.Module | PathLike, frames: Iterable[LightFieldLike], 
             "it is, without for_sequence (--sequence)"
         )
     recorder = _Recorder(network)
+    options["progress"] = False
     with warnings.catch_warnings(action="ignore", category=OrientationWarning):  # Restoring the frame will warn.
         for frame in frames:
-            restore(frame, recorder, **options | {"progress": False})
+            restore(frame, recorder, **options)
     if not recorder.frames:
         raise ValueError("expected one frame or more to take the sequence's statistics from, got none")
     return _WithStatistics(network, [torch.stack(each).mean(0) for each in zip(*recorder.frames, strict=True)])

@@ -78,7 +78,8 @@ def add_metadata(path: Path, exif: Image.Exif, profile: bytes | None) -> None:
             content = _tagged_tiff(content, exif, profile)
         else:
             return
-    except (struct.error, TypeError, AttributeError, ValueError) as error:  # Pillow's, for a tag of the wrong type.
+    # Pillow's errors, for a tag of the wrong type or one that it cannot write.
+    except (struct.error, TypeError, AttributeError, ValueError, NotImplementedError) as error:
         raise ValueError(f"{path} cannot hold this EXIF: {error}") from error
     with atomic_file(path, overwrite=True) as temporary:
         temporary.write_bytes(content)

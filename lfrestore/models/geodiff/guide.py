@@ -37,12 +37,12 @@ class ColorField(NamedTuple):
     def apply(self, views: Tensor, nearness: Tensor | None, coefficients: Tensor) -> Tensor:
         """Transform (B, N, 3, H, W) views, given their (B, N, H, W) nearness and (B, 45, H, W) `coefficients`."""
         z = (views - self.mean[:, None]) / self.spread[:, None]
-        terms = (1.0, *z.split(1, 2), (1 + z * z).sqrt() - 1)
+        terms = (*z.split(1, 2), (1 + z * z).sqrt() - 1)
         powers = coefficients[:, None].unflatten(2, (_POWERS, _TERMS, 3)).unbind(2)
 
         def change(power: Tensor) -> Tensor:
             total, *weights = power.unbind(2)
-            for weight, term in zip(weights, terms[1:], strict=True):
+            for weight, term in zip(weights, terms, strict=True):
                 total = torch.addcmul(total, weight, term)
             return total
 
