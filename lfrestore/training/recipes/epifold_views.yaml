@@ -1,3 +1,4 @@
+# The shipped weights took their first 407 steps without the grain that the task adds to some inputs.
 model: epifold_views
 steps: 2400
 batch: 2
