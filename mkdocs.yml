@@ -17,6 +17,7 @@ nav:
       - restore.md
       - viewing.md
       - refocusing.md
+      - disparity.md
       - new_views.md
       - degradations.md
       - underwater.md

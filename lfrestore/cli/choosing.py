@@ -12,7 +12,7 @@ def trained_model(
     weights: Path | None,
     scale: int | None,
     views: tuple[int, int] | None,
-    default: str = "oht_t",
+    default: str = "",
     **arguments: Any,
 ) -> "nn.Module":
     """Create a model with trained weights. With no name, take the weights' own model, or else the `default`."""

@@ -60,11 +60,11 @@ def restore(
     reading: Reading,
     writing: Writing,
 ) -> None:
-    """Restore light fields, by default with oht_t.
+    """Restore light fields, by default with epifold_real.
 
     With several inputs, each goes to OUT under its own name. With --grid 1x1, a folder is one of photographs.
 
-    Example: lfrestore restore scenes/cotton -o cotton_x4 --model oht_t --scale 4 --views 5x5
+    Example: lfrestore restore capture -o sharp --scale 2 --views 5x5
 
     For new views: lfrestore restore rig -o dense --to-views 7x7
     """
@@ -79,9 +79,8 @@ def restore(
         raise ValueError(f"--steps takes whole numbers with commas between, as in 500,300,100; got {steps!r}")
     arguments: dict[str, Any] = {} if steps is None else {"steps": list(map(int, steps.split(",")))}
     grid = None if to_views is None else parse_grid(to_views)
-    if grid is not None and model is None and weights is None:
-        model = default_model(grid)
-    network = trained_model(model, weights, scale, reading.keywords()["views"], backbone=backbone, **arguments)
+    views = reading.keywords()["views"]
+    network = trained_model(model, weights, scale, views, default_model(grid), backbone=backbone, **arguments)
     task = spec_of(network).with_to_views(grid).get_task()
     if not task.outputs_views:
         raise ValueError("this model estimates disparity; run it with `lfrestore disparity`")

@@ -14,7 +14,7 @@ def random_capture(clean: Clean) -> Batch:
     """Make a degraded input, its sharp target, and the input as it was before its noise."""
     random, each = clean.dice, (1,) * 5
     # A third of the scenes are not blurred.
-    camera = Camera(clean.scale, blur=(-0.4, 0.85), noise=(0.7, 22), vignetting=0.25, jpeg=0.06)
+    camera = Camera(clean.scale, blur=(-0.4, 0.85), noise=(0.7, 22), defects=0.06, vignetting=0.25, jpeg=0.06)
     exposure = torch.where(random.chance(0.3, *each), random.log_uniform(0.3, 1.4, *each), 1)
     sharp, blurred = camera.expose(as_rgb(clean.views) * exposure, random)
 

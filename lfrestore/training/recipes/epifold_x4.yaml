@@ -1,5 +1,5 @@
-# Made the shipped weights, with photos=, on one CPU core in fp32. To train them further, add start_from=epifold_x4 and
-# another seed. A large GPU wants batch=48 patch=32 pool=4096 reuse=8 textures=1000 missing_views=0.3 ema=0.998.
+# Made the shipped weights, with photos=, on one CPU core in fp32.
+# To go on from them, add start_from=epifold_x4 and another seed. For a large GPU, raise batch, patch and pool.
 model: epifold
 arguments: {scale: 4}
 minutes: 62
