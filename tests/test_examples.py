@@ -51,8 +51,9 @@ def test_python_on_a_page(page, made):
 
 
 def test_the_readmes_commands():
-    for folder in ("scenes/cotton", "dive", "datasets/HCI/test/scene"):
+    for folder in ("capture", "dive", "datasets/HCI/test/scene"):
         lfr.save(lfr.data.example_scene((5, 5), (24, 32)), folder)
+    lfr.save(lfr.data.example_scene((2, 2), (24, 32)), "rig")
     torch.save({"state_dict": foreign_state(lfr.create_model("epit"))}, "EPIT_5x5_4x_model.pth")
     lines = [line for code in blocks("README.md", "") for line in code.splitlines() if line.startswith("lfrestore ")]
     assert len(lines) >= 4
