@@ -9,7 +9,6 @@ from torch import Tensor
 from ..degradations import Degradation, Downsample
 from ..degradations.base import steps_of
 from ..degradations.faint_noise import add_faint_noise
-from ..io.basiclfsr import SIZE_MULTIPLE
 from ..lightfield import LightField
 from ..metrics import psnr, ssim
 from ..ops import resize
@@ -49,6 +48,8 @@ class SuperResolution(Task):
 
     def size_multiple(self, scale: int) -> int:
         """Crop as BasicLFSR does."""
+        from ..io.basiclfsr import SIZE_MULTIPLE  # Building a model must not load h5py and OpenCV.
+
         return math.lcm(SIZE_MULTIPLE, scale)
 
 

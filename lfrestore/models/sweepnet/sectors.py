@@ -3,7 +3,6 @@
 import math
 
 import torch
-from scipy.fft import next_fast_len
 from torch import Tensor
 
 from ...ops import warp_to_center
@@ -41,6 +40,8 @@ def swept_differences(grey: Tensor, candidates: Tensor) -> Tensor:
     Returns:
         (B·D, 9, H, W), with channels last in memory.
     """
+    from scipy.fft import next_fast_len  # Slow to import, and other models do without it.
+
     batch, rows, columns, height, width = grey.shape
     size = [next_fast_len(length + _PADDING, real=True) for length in (height, width)]
     spectra = torch.fft.rfft2(_periodic(_periodic(grey, size[1]).mT, size[0]).mT)
