@@ -40,7 +40,7 @@ def list_models(task: str | None = None, *, pretrained: bool = False) -> ModelLi
 
     Example:
         >>> list_models("disparity")
-        ['oacc', 'plane_sweep']
+        ['oacc', 'plane_sweep', 'sweepnet']
     """
     names = registered_names()
     if task is not None:
