@@ -34,7 +34,7 @@ def quality_chart(report: dict[str, Any]) -> Figure:
                 for name in ("epifold", "oht_t")
             },
         ),
-        "Published score; time of our code in bf16": (
+        "Published score; time of our code": (
             {"marker": "o", "facecolors": "none", "edgecolors": "#2b6cb0"},
             {name: (seconds(row), _published_psnr(name)) for name, row in networks.items()}
             | {"OHT-B": (seconds("OHT-B, one scene, network alone"), _published_psnr("OHT-B"))},

@@ -121,7 +121,7 @@ def main() -> None:
     for device in ("cpu", "cuda"):
         if _results(device)["rows"]:
             chart(device).savefig(DOCS / "images" / f"speed_{device}.png", dpi=110)
-    quality_chart(_results("cpu")).savefig(DOCS / "images" / "quality.png", dpi=110)
+    quality_chart(_results("cpu_avx2")).savefig(DOCS / "images" / "quality.png", dpi=110)
 
 
 if __name__ == "__main__":
