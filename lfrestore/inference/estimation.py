@@ -1,6 +1,6 @@
 """`estimate_disparity`: a light field's disparity map, with a confidence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,7 @@ from ..registry.metadata import spec_of, unwrapped
 from ..tasks import get_task
 from ..utils.paths import PathLike
 from .disparity import run_disparity_model, run_sweepnet
-from .restoration import load_network, prepared_runner
+from .restoration import load_network, prepared_runner, with_estimate
 
 DEFAULT_ESTIMATOR = "sweepnet"
 
@@ -86,9 +86,7 @@ def estimate_disparity(
             disparity, confidence = run_sweepnet(runner, tile, search_range, fill)
         else:
             disparity, confidence = run_disparity_model(runner, tile), None
-    ordered = source.data if runner.order is None else runner.order.apply(source.data)
-    result = replace(source, data=ordered, disparity=disparity, disparity_estimated=True)
-    return DisparityEstimate(disparity, confidence, result)
+    return DisparityEstimate(disparity, confidence, with_estimate(source, runner, disparity))
 
 
 def gives_confidence(network: nn.Module) -> bool:

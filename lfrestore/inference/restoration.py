@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..geometry.exposure import exposure_gain
 from ..geometry.orientation import OrientationWarning
@@ -89,10 +89,15 @@ def restore(
     settings |= {"progress": progress, "scale": scale, "to_views": to_views, "self_ensemble": self_ensemble}
     with prepared_runner(source, network, **settings) as runner:
         if not runner.task.outputs_views:
-            ordered = (runner.order or ViewOrder()).apply(source.data)
-            return replace(source, data=ordered, disparity=run_disparity_model(runner, tile), disparity_estimated=True)
+            return with_estimate(source, runner, run_disparity_model(runner, tile))
         gain = exposure_gain(source.data) if runner.task.brightens else 1.0
         return LightField(replace(runner, gain=gain, clamp=clamp).output(tile), bits=source.bits)
+
+
+def with_estimate(source: LightField, runner: TiledRunner, disparity: Tensor) -> LightField:
+    """Return `source` with an estimated `disparity`, and its views in the runner's order, which that map fits."""
+    ordered = (runner.order or ViewOrder()).apply(source.data)
+    return replace(source, data=ordered, disparity=disparity, disparity_estimated=True)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .tensors import check_light_field
+from .tensors import add_into, check_light_field
 
 _SLOPE = 0.2
 
@@ -74,14 +74,14 @@ class EPIFold(nn.Module):
         shared = shared.movedim(1, -1)
 
         z = _convolve(folded, self.fold, self._central(self.fold.weight, 1, length))
-        z = F.glu(_add(z, self.from_shared(shared)[:, None]))
+        z = F.glu(add_into(z, self.from_shared(shared)[:, None]))
         z = _residual(z, self.spatial)
         if mask is not None:
             z = z * mask.any(2).to(z.dtype)[..., None, None, None]
         change = _convolve(z, self.unfold, self._central(self.unfold.weight, 0, length))
         if mask is not None:
             change = change * mask.to(change.dtype).repeat_interleave(self.channels, 2)[:, :, None, None]
-        x = _add(change, folded).unflatten(4, (length, -1)).permute(0, 1, 4, 5, 2, 3)
+        x = add_into(change, folded).unflatten(4, (length, -1)).permute(0, 1, 4, 5, 2, 3)
 
         if self.to_shared is not None and self.shared_spatial is not None:
             shared = shared + F.linear(z.movedim(1, 3).flatten(3), self._central(self.to_shared.weight, 1, lines))
@@ -105,8 +105,4 @@ def _convolve(x: Tensor, layer: nn.Conv2d, weight: Tensor | None = None) -> Tens
 
 
 def _residual(x: Tensor, layer: nn.Conv2d) -> Tensor:
-    return _add(F.leaky_relu(_convolve(x, layer), _SLOPE, inplace=not torch.is_grad_enabled()), x)
-
-
-def _add(temporary: Tensor, other: Tensor) -> Tensor:
-    return temporary + other if torch.is_grad_enabled() else temporary.add_(other)
+    return add_into(F.leaky_relu(_convolve(x, layer), _SLOPE, inplace=not torch.is_grad_enabled()), x)

@@ -99,3 +99,8 @@ def known_range(x: Tensor, one_in: int) -> tuple[float, float]:
     known = x[x.isfinite()]
     low, high = trimmed_range(known, one_in) if known.numel() else (0, 0)
     return float(low), float(high)
+
+
+def add_into(temporary: Tensor, other: Tensor) -> Tensor:
+    """Return the sum, which overwrites `temporary` unless gradients are being recorded."""
+    return temporary + other if torch.is_grad_enabled() else temporary.add_(other)

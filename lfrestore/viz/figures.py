@@ -12,9 +12,9 @@ from ..geometry.orientation import consistent_order, reorder_views
 from ..inference import restore
 from ..lightfield import LightField, LightFieldLike, as_disparity_map, as_light_field
 from ..metrics import HCI_BORDER, badpix, mse_x100
-from ..ops.tensors import known_range
 from .focus import focused, through_focus
 from .images import PAGE_WIDTH, shrunk
+from .maps import DEFAULT_COLORMAP, default_limits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -122,8 +122,8 @@ def disparity_map(disparity: LightFieldLike, truth: LightFieldLike | None = None
     """
     estimate = _own_or_estimated(disparity)
     true = None if truth is None else as_disparity_map(truth).detach().squeeze(0).float()
-    low, high = known_range(estimate if true is None else true, 100)
-    colors, unit = {"cmap": "viridis", "vmin": low, "vmax": max(high, low + 1e-3)}, "pixels a view"
+    low, high = default_limits(estimate if true is None else true)
+    colors, unit = {"cmap": DEFAULT_COLORMAP, "vmin": low, "vmax": high}, "pixels a view"
     if true is None:
         return _row([(estimate, "Disparity", unit, colors)])
     border = HCI_BORDER if min(true.shape) > 2 * HCI_BORDER else 0

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...ops.tensors import add_into
 from .layers import UNet, box_mean, channels_last, compressed, conv, doubled
 from .sectors import SECTORS
 
@@ -56,8 +57,7 @@ def _appearance(centre: Tensor, noise: Tensor) -> Tensor:
 def _guided(volume: Tensor, image: Tensor) -> Tensor:
     """Add (B, C, H, W) to each candidate of (B·D, C, H, W), and rectify. Outside training it works in place."""
     by_scene, image = volume.movedim(1, -1).unflatten(0, (len(image), -1)), image.movedim(1, -1)[:, None]
-    summed = by_scene + image if torch.is_grad_enabled() else by_scene.add_(image)
-    return summed.relu_().flatten(0, 1).movedim(-1, 1)
+    return add_into(by_scene, image).relu_().flatten(0, 1).movedim(-1, 1)
 
 
 class _Costs(nn.Module):
@@ -101,4 +101,4 @@ class _Block(nn.Module):
         y = _guided(self.pixels(x), self.context(channels_last(torch.cat([guide, strongest], 1))))
         y = self.candidates(y.movedim(1, -1).reshape(batch, -1, height * width, channels).movedim(-1, 1))
         y = y.movedim(1, -1).reshape(-1, height, width, channels).movedim(-1, 1)
-        return x + y if torch.is_grad_enabled() else y.add_(x)
+        return add_into(y, x)
