@@ -51,6 +51,10 @@ def restore(
     steps: Annotated[
         str | None, Option(metavar="T,T,...", help="A diffusion model's timesteps, as in 500,300,100.")
     ] = None,
+    look: Annotated[
+        str | None,
+        Option(metavar="auto|faithful|vivid", help="For geodiff_lf_tiny: the scene as it is, or with more contrast."),
+    ] = None,
     seed: Seed = 0,
     sequence: Annotated[
         bool, Option("--sequence", help="The inputs are frames of one dive: share colour statistics, against flicker.")
@@ -78,6 +82,7 @@ def restore(
     if steps is not None and not all(step.strip().isdecimal() for step in steps.split(",")):
         raise ValueError(f"--steps takes whole numbers with commas between, as in 500,300,100; got {steps!r}")
     arguments: dict[str, Any] = {} if steps is None else {"steps": list(map(int, steps.split(",")))}
+    arguments |= {} if look is None else {"look": look}
     grid = None if to_views is None else parse_grid(to_views)
     views = reading.keywords()["views"]
     network = trained_model(model, weights, scale, views, default_model(grid), backbone=backbone, **arguments)

@@ -36,6 +36,14 @@ def test_restore_writes_what_python_returns(run):
     assert torch.equal(lfr.load("out.h5").data, lfr.restore(lfr.load("scene"), "oht_t", views=(1, 2)).data)
 
 
+def test_restore_takes_an_underwater_look(run):
+    run("restore scene -o vivid.h5 --model geodiff_lf_tiny --look vivid")
+    expected = lfr.restore(lfr.load("scene"), lfr.create_model("geodiff_lf_tiny", pretrained=True, look="vivid"))
+    torch.testing.assert_close(lfr.load("vivid.h5").data, expected.data, atol=1 / 255, rtol=0)
+    status, _, error = run("restore scene -o other.h5 --model bicubic --look vivid")
+    assert status and "look" in error
+
+
 def test_several_inputs_get_a_folder_each(run):
     assert run("convert scene other.v2.h5")[0] == 0
     assert run("restore scene other.v2.h5 -o out --model bicubic --scale 2")[0] == 0
