@@ -16,7 +16,7 @@ _CLEARLY_LOWER = 0.9
 
 
 class OrientationWarning(UserWarning):
-    """Warns that `restore` has corrected the order of the views. `orientation="keep"` turns the correction off."""
+    """Warns that the views are out of order. `orientation="keep"` turns off the test, and any correction."""
 
 
 @torch.autocast("cpu", enabled=False)

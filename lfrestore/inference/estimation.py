@@ -1,10 +1,12 @@
 """`estimate_disparity`: a light field's disparity map, with a confidence."""
 
+import warnings
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from ..geometry.orientation import OrientationWarning, both_axes_reversed
 from ..lightfield import LightField, LightFieldLike, as_light_field
 from ..models.plane_sweep import PlaneSweep
 from ..models.sweepnet.network import SweepNet, check_limits
@@ -86,7 +88,16 @@ def estimate_disparity(
             disparity, confidence = run_sweepnet(runner, tile, search_range, fill)
         else:
             disparity, confidence = run_disparity_model(runner, tile), None
-    return DisparityEstimate(disparity, confidence, with_estimate(source, runner, disparity))
+    ordered = with_estimate(source, runner, disparity)
+    if orientation == "auto" and both_axes_reversed(ordered):
+        # Reversing them would give a frame another sign than its crops, which show too few occlusions to tell.
+        warnings.warn(
+            "both angular axes of these views are reversed, so nearer things have the lower disparities. The map fits "
+            "the views as they are; negate it for the usual sign, or draw it with a reversed colormap, as viridis_r",
+            OrientationWarning,
+            stacklevel=2,
+        )
+    return DisparityEstimate(disparity, confidence, ordered)
 
 
 def gives_confidence(network: nn.Module) -> bool:

@@ -124,3 +124,13 @@ def test_what_cannot_be_done_is_refused(grid, options, words):
 def test_clean_cotton(real_data):
     scene = lfr.load(real_data / "scenes/cotton")[:, :, 128:288, 96:288]
     assert badpix(estimate(scene, search_range=(-2, 2)).disparity, scene.disparity) < 3
+
+
+@pytest.mark.filterwarnings("error::lfrestore.OrientationWarning")
+def test_a_map_whose_nearer_things_are_lower_says_so(real_data):
+    views = lfr.load(real_data / "scenes/lego_knights", views=(7, 7)).data[..., 64:, :224]
+    knight, wall = (95, 40), (30, 105)
+    with pytest.warns(lfr.OrientationWarning, match="nearer things have the lower disparities"):
+        stored = lfr.estimate_disparity(views, search_range=(-2, 2)).disparity
+    usual = lfr.estimate_disparity(views.flip(0, 1), search_range=(-2, 2)).disparity
+    assert stored[knight] + 1 < stored[wall] and usual[knight] > usual[wall] + 1
