@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.blur import gaussian_blur
+from ..ops.tensors import center_view
 from ..utils.axes import central_slices
 from .parallax import Parallax
 from .plane_sweep import plane_sweep
@@ -62,7 +63,7 @@ def likelier_side(views: Tensor, parallax: Parallax) -> int:
     x = 0.4 * x[None, :, :, None]
     step = (high - low) / factor / 8
     disparity = plane_sweep(x, (low - margin) / factor, (high + margin) / factor, step, radius=2, reach=2)[:, None]
-    sharpness = torch.hypot(*torch.gradient(x[:, x.shape[1] // 2, x.shape[2] // 2], dim=(2, 3)))
+    sharpness = torch.hypot(*torch.gradient(center_view(x), dim=(2, 3)))
     sharpness = sharpness / (F.avg_pool2d(sharpness, 7, 1, 3, count_include_pad=False) + 1e-3) - 1
     top, bottom = F.max_pool2d(disparity, 7, 1, 3), -F.max_pool2d(-disparity, 7, 1, 3)
     side = (2 * disparity - top - bottom) / (top - bottom).clamp(min=1e-3)

@@ -6,8 +6,9 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from ..ops import frame_mean
+from ..ops.tensors import center_view
 from ..registry.models import register_model
-from .levels import center_view, levels
+from .levels import levels
 
 _CLIPPED = 1.0
 

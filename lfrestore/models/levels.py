@@ -16,11 +16,6 @@ def shared(statistic: Tensor) -> Tensor:
     return frame_mean(statistic[..., None, None])
 
 
-def center_view(x: Tensor) -> Tensor:
-    """Return the (B, C, H, W) centre view of (B, U, V, C, H, W)."""
-    return x[:, x.shape[1] // 2, x.shape[2] // 2]
-
-
 def levels(image: Tensor, clipped: float) -> tuple[Tensor, Tensor]:
     """Return each channel's percentile `clipped`, and the span from there to 100 - `clipped`, as (B, C, 1, 1).
 

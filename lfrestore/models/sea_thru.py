@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..geometry.nearness import estimate_nearness
+from ..ops.tensors import center_view
 from ..registry.models import register_model
-from .levels import center_view, shared
+from .levels import shared
 
 _CLUSTERS, _DARKEST, _ILLUMINANT_FACTOR = 10, 0.01, 2.0
 _TABLE, _MOST_SAMPLES = 256, 2**16

@@ -27,6 +27,11 @@ def check_floating(x: Tensor, op: str) -> None:
         raise ValueError(f"{op} expects floating-point values, got {x.dtype}; divide 8-bit values by 255 first")
 
 
+def center_view(x: Tensor) -> Tensor:
+    """Return the centre view of (B, U, V, ...), as (B, ...)."""
+    return x[:, x.shape[1] // 2, x.shape[2] // 2]
+
+
 def untraced(function: _Function) -> _Function:
     """Have `torch.compile` call `function` as it traces, and take the result for a constant.
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .dispatch import uses_kernel, with_higher_derivatives
-from .tensors import check_light_field, precise_dtype
+from .tensors import center_view, check_light_field, precise_dtype
 
 Padding = Literal["border", "zeros"]
 
@@ -65,7 +65,7 @@ def occlusion_maps(x: Tensor, disparity: Tensor, padding: Padding = "border") ->
 
         y = fused_warp(x, disparity, padding == "border", occlusion=True)
         return with_higher_derivatives(y, partial(occlusion_maps, padding=padding), x, disparity)
-    centre = x[:, x.shape[1] // 2, x.shape[2] // 2, None, None]
+    centre = center_view(x)[:, None, None]
     difference = (_sample(x, disparity, padding) - centre).abs().mean(3, keepdim=True)
     return (1 - difference).square().to(x.dtype)
 

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...ops.tensors import center_view
 from ...utils.random import BatchRandom
 from .painting import paint
 from .textures import texture_bank
@@ -61,7 +62,7 @@ class Scenes(NamedTuple):
     @property
     def center_disparity(self) -> Tensor:
         """Return the centre view's (B, H, W) disparity, as the ops take it."""
-        return self.disparity[:, self.disparity.shape[1] // 2, self.disparity.shape[2] // 2]
+        return center_view(self.disparity)
 
 
 def render_scenes(

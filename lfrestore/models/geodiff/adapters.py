@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ...ops import EPITransformer, MultiPatternConv, PlaneConv, frame_mean
+from ...ops.tensors import center_view
 
 _Layer = TypeVar("_Layer", bound=nn.Module)
 
@@ -63,7 +64,7 @@ class EPITAdapter(nn.Module):
 def color_statistics(pixels: Tensor) -> Tensor:
     """Summarise (B, U, V, 3, H, W) in [-1, 1] as (B, 21) means, covariances and soft extremes, for all views."""
     with torch.autocast(pixels.device.type, enabled=False):
-        x = pixels[:, pixels.shape[1] // 2, pixels.shape[2] // 2].float()
+        x = center_view(pixels).float()
         sharpness = [3.0, -3.0, 12.0, -12.0]
         moments = frame_mean(torch.cat([x, x * x, x * x.roll(1, 1), *((k * x).exp() for k in sharpness)], 1))
         mean, square, product, *soft = moments.split(3, 1)

@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...geometry.nearness import estimate_nearness
-from ..levels import LEAST_SPAN, center_view, levels
+from ...ops.tensors import center_view
+from ..levels import LEAST_SPAN, levels
 from .guide import SIDE, Guide
 from .vivid import Vivid
 

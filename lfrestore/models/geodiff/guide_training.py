@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ...geometry.disparity import project_disparity
 from ...geometry.nearness import as_nearness, estimate_nearness, side_by_haze
-from ..levels import center_view
+from ...ops.tensors import center_view
 from .clearing import enlarged
 from .guide import Guide
 

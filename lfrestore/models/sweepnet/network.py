@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ...geometry.plane_sweep import check_two_views
 from ...ops.color import as_rgb
-from ...ops.tensors import check_light_field
+from ...ops.tensors import center_view, check_light_field
 from ...registry.models import register_model
 from ...registry.spec import ModelSpec
 from .layers import box_mean
@@ -125,7 +125,7 @@ class SweepNet(nn.Module):
         if height % SIZE_MULTIPLE or width % SIZE_MULTIPLE:
             padding = [0, -width % SIZE_MULTIPLE, 0, -height % SIZE_MULTIPLE]
             x = F.pad(x.flatten(1, 3), padding, mode="replicate").unflatten(1, x.shape[1:4])
-        centre = as_rgb(x[:, rows // 2, columns // 2])
+        centre = as_rgb(center_view(x))
         with torch.no_grad():
             differences = swept_differences(x.mean(3), (first[:, None] + torch.arange(count, device=x.device)) * step)
         logits, noise = self.aggregation(differences, centre)
