@@ -290,14 +290,14 @@ def test_what_cannot_work_is_explained(x, model, options, error, message):
 
 @pytest.fixture(scope="module")
 def boxes(real_data):
-    truth = lfr.load(real_data / "scenes/boxes", views=(5, 5)).data
+    truth = lfr.load(real_data / "scenes/boxes", views=(5, 5)).data[..., 128:384, 96:416]
     small = ops.resize(truth, 1 / 4)
     return small, truth, lfr.restore(small, "oht_t", precision="fp32")
 
 
 def test_tiles_do_not_show_on_a_real_scene(boxes):
     small, truth, whole = boxes
-    tiled = lfr.restore(small, "oht_t", precision="fp32", tile=96)
+    tiled = lfr.restore(small, "oht_t", precision="fp32", tile=48)
     assert metrics.psnr(tiled, truth) == pytest.approx(metrics.psnr(whole, truth).item(), abs=0.02)
     assert metrics.psnr(tiled, whole) > 55
 
