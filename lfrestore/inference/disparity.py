@@ -20,6 +20,8 @@ from ..registry.spec import ModelSpec
 from .tiled_runner import TiledRunner
 
 _COARSE_RANGE = 2  # The scene's range is found in parts of this much each way.
+# Added to the confidence's logit, as fitted on rendered frames. SweepNet learns it on small patches, which are harder.
+_CALIBRATION = 0.6
 
 
 @torch.no_grad()
@@ -60,7 +62,7 @@ def run_sweepnet(
         places = order.places(grid)
         centre = runner.views[divmod(int(places[places.shape[0] // 2, places.shape[1] // 2]), grid[1])]
         disparity = fill_disparity(disparity, confidence, apply_gain(centre, gain)).clamp(low, high)
-    return disparity, confidence
+    return disparity, (confidence.logit() + _CALIBRATION).sigmoid()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,7 +46,6 @@ def noisy_scene():
     return scene, estimate(noisy(scene.data))
 
 
-@pytest.mark.xfail(strict=True, reason="the shipped weights widen thin occluders under noise: 8% are off by a pixel")
 def test_few_pixels_of_a_noisy_scene_are_off_by_a_pixel(noisy_scene):
     scene, found = noisy_scene
     assert badpix(found.disparity, scene.disparity, 1) < 3

@@ -23,7 +23,7 @@ _REACH = 4  # The most views used on each side of the centre.
 _TOLERANCE = 0.25  # In candidates: the error whose probability the confidence gives.
 _DEFAULT_LIMIT, _LARGEST = 4.0, 1024
 _MOST_CANDIDATES, _OVERLAP = 64, 4
-_CONTEXT = 24  # Pixels.
+_CONTEXT = 32  # Pixels.
 _VIEW_VALUES, _PIXEL_VALUES, _CANDIDATE_VALUES = 20, 400, 90
 
 _TRAINING_CANDIDATES = 17
