@@ -1,4 +1,5 @@
 # Made the shipped weights, with photos=, on one CPU core in fp32. Its first 21 minutes had a quarter of the hot pixels.
+# They started from the first run of epifold_x4.
 # To go on from them, add start_from=epifold_real and another seed. For a large GPU, raise batch, patch and pool.
 model: epifold_real
 arguments: {scale: 4}

@@ -1,4 +1,5 @@
-# Made the shipped weights, with photos=, on one CPU core in fp32.
+# Made the shipped weights, with photos=, on one CPU core in fp32. A second run had start_from= the first,
+# seed=22 and minutes=120.
 # To go on from them, add start_from=epifold_x4 and another seed. For a large GPU, raise batch, patch and pool.
 model: epifold
 arguments: {scale: 4}
