@@ -99,6 +99,13 @@ def test_epifold_real_started_from_epifold_does_the_same_to_grey_views():
     torch.testing.assert_close(real(x.repeat(1, 1, 1, 3, 1, 1)), luma(x).repeat(1, 1, 1, 3, 1, 1), atol=1e-5, rtol=0)
 
 
+def test_x2_started_from_x4_adds_the_mean_of_its_correction():
+    four, two, x = lively("epifold"), lively("epifold", scale=2), torch.rand(1, 2, 3, 1, 6, 7)
+    two.load_state_dict(two.adapt_weights(four.state_dict()))
+    expected = nn.functional.avg_pool2d((four(x) - ops.resize(x, 4)).flatten(0, 2), 2)
+    torch.testing.assert_close((two(x) - ops.resize(x, 2)).flatten(0, 2), expected, atol=1e-5, rtol=0)
+
+
 class OwnNetwork(nn.Module):
     def __init__(self):
         super().__init__()

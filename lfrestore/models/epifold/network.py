@@ -84,6 +84,11 @@ def _corrected(x: Tensor, features: Tensor, weight: Tensor, scale: int) -> Tenso
     return (enlarged + correction.permute(0, 1, 2, 3, 6, 4, 7, 5)).flatten(6).flatten(4, 5)
 
 
+def _head_at_x2(head: Tensor) -> Tensor:
+    """Turn the last layer's weight at x4 into one for x2, where each output pixel stands for four."""
+    return head.unflatten(0, (2, 2, 2, 2)).mean((1, 3)).flatten(0, 1)
+
+
 @register_model("epifold", task="super_resolution")
 class EPIFoldNet(_Network):
     """Super-resolve the luma of a light field that was downsampled bicubically, as in the benchmarks.
@@ -101,6 +106,13 @@ class EPIFoldNet(_Network):
 
     def __init__(self, scale: int = 4, channels: int = 32, hidden: int = 64, shared: int = 64, folds: int = 10) -> None:
         super().__init__(scale, 1, scale**2, channels, hidden, shared, folds)
+
+    def adapt_weights(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Fit the last layer of weights at x4 to x2, so that training at x2 can start from them."""
+        head = state.get("head.weight")
+        if self.scale != 2 or head is None or len(head) != 16:
+            return state
+        return state | {"head.weight": _head_at_x2(head)}
 
 
 @register_model("epifold_real", task="super_resolution")
@@ -132,9 +144,8 @@ class EPIFoldReal(_Network):
         embed, head = state.get("embed.weight"), state.get("head.weight")
         if embed is None or head is None or (embed.shape[1], *head.shape[:2]) != (2, 16, self.head.weight.shape[1]):
             return state
-        # At x2, each output pixel stands for four of x4's. At x1, clean views need no correction.
-        halved = head.unflatten(0, (2, 2, 2, 2)).mean((1, 3)).flatten(0, 1)
-        heads = [head] * 3 + [halved] * 3 + [torch.zeros_like(head[:3])]
+        # At x1, clean views need no correction.
+        heads = [head] * 3 + [_head_at_x2(head)] * 3 + [torch.zeros_like(head[:3])]
         return state | {"embed.weight": embed.repeat_interleave(3, 1) / 3, "head.weight": torch.cat(heads)}
 
     def training_loss(self, batch: tuple[Tensor, ...]) -> Tensor:
