@@ -37,9 +37,10 @@ def test_restore_writes_what_python_returns(run):
 
 
 def test_restore_takes_an_underwater_look(run):
-    run("restore scene -o vivid.h5 --model geodiff_lf_tiny --look vivid")
-    expected = lfr.restore(lfr.load("scene"), lfr.create_model("geodiff_lf_tiny", pretrained=True, look="vivid"))
-    torch.testing.assert_close(lfr.load("vivid.h5").data, expected.data, atol=1 / 255, rtol=0)
+    run("restore scene -o faithful.h5 --model geodiff_lf_tiny --look faithful")
+    expected = lfr.restore(lfr.load("scene"), lfr.create_model("geodiff_lf_tiny", pretrained=True, look="faithful"))
+    torch.testing.assert_close(lfr.load("faithful.h5").data, expected.data, atol=1 / 255, rtol=0)
+    assert (lfr.restore(lfr.load("scene"), "geodiff_lf_tiny").data - expected.data).abs().max() > 4 / 255
     status, _, error = run("restore scene -o other.h5 --model bicubic --look vivid")
     assert status and "look" in error
 
