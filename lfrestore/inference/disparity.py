@@ -20,7 +20,7 @@ from ..registry.spec import ModelSpec
 from .tiled_runner import TiledRunner
 
 _COARSE_RANGE = 2  # The scene's range is found in parts of this much each way.
-# Added to the confidence's logit, as fitted on rendered frames. SweepNet learns it on small patches, which are harder.
+# Added to the confidence's logit: on whole rendered frames, the shipped weights are right more often than they say.
 _CALIBRATION = 0.6
 
 

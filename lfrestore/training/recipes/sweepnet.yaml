@@ -3,6 +3,7 @@
 #   seed=23 steps=3600 learning_rate=2e-3 ema=0.997 batch=5 scenes.layers=6 scenes.lattices=0.1 grids={5x5: 0.55, 9x9: 0.45}
 #   seed=25 steps=1600 learning_rate=8e-4 ema=0.997 batch=6 scenes.layers=6 scenes.curved=0.9 scenes.disparity=[1.3, 3]
 #     pool=256 grids={5x5: 0.4, 9x9: 0.6}
+# The first held the full learning rate for 422 steps, where this schedule holds it for 360.
 model: sweepnet
 steps: 1200
 batch: 4
